@@ -1,0 +1,1 @@
+"""What both systems share. It knows neither paper, and is not public."""

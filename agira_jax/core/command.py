@@ -1,0 +1,32 @@
+"""What every command shares: its parser's look and the way it ends."""
+
+import argparse
+import sys
+from collections.abc import Callable
+
+from agira_jax.core.errors import UserError
+
+
+def make_parser(module: str, description: str, example: str) -> argparse.ArgumentParser:
+    """Returns the parser of `python -m module`, whose help ends with an example."""
+    return argparse.ArgumentParser(
+        prog=f"python -m {module}",
+        description=description,
+        epilog=f"example:\n  python -m {module} {example}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+
+
+def run_command(main: Callable[[], int | None]) -> None:
+    """Runs a command, and ends a user's mistake with one message instead of a traceback."""
+    try:
+        sys.exit(main())
+    except BrokenPipeError:
+        sys.exit(141)
+    except (UserError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        sys.exit(130)

@@ -1,0 +1,95 @@
+"""What a system hands to the training loop."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
+
+import jax
+import optax
+
+Tree = Any
+Batch = Mapping[str, Any]
+Metrics = dict[str, jax.Array]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class TrainState:
+    """Everything that changes in training, and so everything that a checkpoint holds."""
+
+    step: jax.Array
+    params: Tree
+    optimizer_state: Tree
+    # Arrays that change without a gradient: BatchNorm statistics, plateau state, thresholds.
+    extras: Tree
+
+
+class Objective(Protocol):
+    """A pure loss. `key` is a function of the seed and the step."""
+
+    def __call__(
+        self,
+        params: Tree,
+        frozen: Tree,
+        extras: Tree,
+        batch: Batch,
+        key: jax.Array,
+        step: jax.Array,
+    ) -> tuple[jax.Array, tuple[Metrics, Tree]]:
+        """Returns `loss, (scalar terms to log, new extras)`."""
+
+
+class BatchSource(Protocol):
+    """Batches as a pure function of the step. It is pickled for workers and touches no device."""
+
+    def batch(self, step: int, host: int, hosts: int) -> Batch:
+        """Returns one host's equal share, along `Task.batch_axis`, of each global array."""
+
+    def examples(self, host: int, hosts: int) -> Sequence[Batch]:
+        """Returns a batch of each shape that the run expects, to compile before the first step."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+    """A span of steps with one objective. It ends before step `until`, counted from 0."""
+
+    name: str
+    until: int
+    objective: Objective
+    batches: BatchSource
+
+
+@dataclasses.dataclass(frozen=True)
+class LoopSettings:
+    """The loop's part of the `train` config section. Each system's section extends it."""
+
+    steps: int = 0  # 0: take the length from `epochs`
+    epochs: float = 1.0
+    batch_size: int = 8
+    log_every: int = 10
+    checkpoint_every: int = 500
+    validate_every: int = 0  # 0: once an epoch
+    keep_checkpoints: int = 2
+    precision: str = "auto"  # bfloat16 on a GPU and float32 elsewhere, or one of those names
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """A system's side of one run."""
+
+    params: Tree
+    frozen: Tree
+    extras: Tree
+    optimizer: optax.GradientTransformation
+    stages: Sequence[Stage]
+    # Called every `validate_every` steps and after the last, on every host, with the state and the
+    # frozen weights as host-local arrays. It returns metrics, and the extras and optimizer state to
+    # go on with inside a new state, so that it can fit thresholds or lower a learning rate.
+    validate: Callable[[TrainState, Tree], tuple[dict[str, float], TrainState]] | None = None
+    validate_every: int = 0
+    # The metric whose highest value marks the checkpoint to keep and export. None: the last step.
+    best_metric: str | None = None
+    # Applied to the parameters after each update, for instance to clamp a temperature.
+    constrain: Callable[[Tree], Tree] | None = None
+    # The axis of every batch array that is split among hosts and devices.
+    batch_axis: int = 0

@@ -1,0 +1,1 @@
+"""AGIRA's network and its pretrained weights."""

@@ -1,0 +1,1 @@
+"""GDMRG: report generation prompted by a graph-tied disease classifier."""
