@@ -1,0 +1,155 @@
+"""From a config file, its presets and `--config.KEY=VALUE` flags to frozen settings."""
+
+import argparse
+import ast
+import dataclasses
+import difflib
+import inspect
+import math
+import runpy
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from agira_jax.core.errors import UserError
+
+Settings = TypeVar("Settings")
+Changes = Mapping[str, Any]  # dotted key -> value
+
+
+@dataclasses.dataclass(frozen=True)
+class Presets:
+    """A system's named settings: changes to `defaults`, a dataclass with a `preset` field."""
+
+    system: str
+    defaults: Any
+    bases: Mapping[str, Changes]
+    ablations: Mapping[str, Changes]
+
+    def config(self, names: str = "") -> Any:
+        """The locked `ml_collections.ConfigDict` for names such as "small,no_anatomy"."""
+        from ml_collections import ConfigDict
+
+        chosen = [name.strip() for name in names.split(",") if name.strip()]
+        known = {**self.bases, **self.ablations}
+        for name in chosen:
+            if name not in known:
+                raise UserError(f"unknown preset {name!r}. Choose from: {', '.join(known)}.")
+        bases = [name for name in chosen if name in self.bases] or ["demo"]
+        if len(bases) > 1:
+            raise UserError(f"presets {' and '.join(bases)} exclude each other. Choose one.")
+        chosen = bases + sorted({name for name in chosen if name in self.ablations})
+        settings = change(self.defaults, {"preset": ",".join(chosen)})
+        for name in chosen:
+            settings = change(settings, known[name])
+        return ConfigDict(dataclasses.asdict(settings)).lock()
+
+    def resolve(self, config: str, overrides: Changes | None = None) -> Any:
+        """The settings for `--config=FILE[:presets]` and its overrides.
+
+        With no base preset named, `data.path` decides: `paper` with one, `demo` without.
+        """
+        file, colon, names = config.rpartition(":")
+        if not colon or names.endswith(".py"):
+            file, names = config, ""
+        get_config = self._read(Path(file))
+
+        def settings(names: str) -> Any:
+            return change(from_dict(self.defaults, get_config(names).to_dict()), overrides or {})
+
+        first = settings(names)
+        named = any(name.strip() in self.bases for name in names.split(","))
+        return first if named or not first.data.path else settings(f"paper,{names}")
+
+    def _read(self, file: Path) -> Callable[[str], Any]:
+        if not file.is_file():
+            if file == Path("configs", f"{self.system}.py"):
+                return self.config  # Outside a checkout: the file only calls this.
+            raise UserError(
+                f"there is no config file {file}. Try --config=configs/{self.system}.py"
+            )
+        get_config = runpy.run_path(str(file)).get("get_config")
+        if get_config is None:
+            raise UserError(
+                f"{file} must define get_config(presets), as configs/{self.system}.py does."
+            )
+        return get_config if inspect.signature(get_config).parameters else lambda _: get_config()
+
+
+def parse_with_overrides(
+    parser: argparse.ArgumentParser, argv: Sequence[str] | None
+) -> tuple[argparse.Namespace, dict[str, str]]:
+    """Parses a command's own flags, and collects `--config.KEY=VALUE` or `--config.KEY VALUE`."""
+    arguments, rest = parser.parse_known_args(argv)
+    overrides = {}
+    while rest:
+        flag, equals, value = rest.pop(0).partition("=")
+        if not flag.startswith("--config."):
+            parser.error(f"unknown argument {flag}. A setting is changed with --config.KEY=VALUE")
+        if not equals:
+            value = rest.pop(0) if rest and not rest[0].startswith("--") else "true"
+        overrides[flag.removeprefix("--config.")] = value
+    return arguments, overrides
+
+
+def from_dict(defaults: Settings, values: Mapping[str, Any]) -> Settings:
+    """`defaults` changed by a nested dictionary, such as a stored config.json."""
+    return change(defaults, dict(flatten(values)))
+
+
+def change(settings: Settings, changes: Changes) -> Settings:
+    """Returns `settings` with dotted keys replaced. Text is read as the field's own type."""
+    current = dict(flatten(dataclasses.asdict(settings)))  # type: ignore[call-overload]
+    for key, value in changes.items():
+        if key not in current:
+            raise UserError(f"unknown config key {key!r}. {_suggestion(key, current)}")
+        settings = _replace(settings, key.split("."), _convert(key, value, current[key]))
+    return settings
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The dotted keys of a nested dictionary, with their values."""
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def require(holds: bool, key: str, value: Any, expected: str) -> None:
+    """Refuses a setting that makes no sense."""
+    if not holds:
+        raise UserError(f"{key} is {value!r}, but must be {expected}.")
+
+
+def _replace(settings: Any, path: Sequence[str], value: Any) -> Any:
+    if len(path) > 1:
+        value = _replace(getattr(settings, path[0]), path[1:], value)
+    return dataclasses.replace(settings, **{path[0]: value})
+
+
+def _convert(key: str, value: Any, like: Any) -> Any:
+    try:
+        if isinstance(like, str):
+            return str(value)
+        if isinstance(like, bool):
+            return {"true": True, "1": True, "false": False, "0": False}[str(value).lower()]
+        if isinstance(like, tuple):
+            items = ast.literal_eval(value) if isinstance(value, str) else value
+            items = items if isinstance(items, list | tuple) else [items]
+            return tuple(_convert(key, item, like[0]) if like else item for item in items)
+        number = float(value)
+        if math.isfinite(number) and (isinstance(like, float) or number.is_integer()):
+            return type(like)(number)
+    except (KeyError, ValueError, TypeError, SyntaxError):
+        pass
+    kinds = {bool: "true or false", int: "a whole number", float: "a number"}
+    expected = kinds.get(type(like), f"a list such as {like}")
+    raise UserError(f"{key} is {value!r}, but must be {expected}.")
+
+
+def _suggestion(key: str, keys: Iterable[str]) -> str:
+    keys = list(keys)
+    same_name = [known for known in keys if known.split(".")[-1] == key.split(".")[-1]]
+    close = same_name or difflib.get_close_matches(key, keys, 1)
+    return (f"Did you mean {close[0]}? " if close else "") + "--show-config lists every key."

@@ -1,0 +1,58 @@
+"""Images of any shape as one array, so that cropping and resizing can run on the device.
+
+Boxes are (x0, y0, x1, y1) as fractions of an image's width and height.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float, Int, UInt8
+
+# What lies beyond this ratio of long to short side is cut off evenly at both ends.
+_LONGEST_ASPECT = 1.25
+
+
+def kept_shapes(shapes: Int[np.ndarray, "*N 2"]) -> Int[np.ndarray, "*N 2"]:
+    """The height and width of the central part of each image that a canvas holds."""
+    shapes = np.asarray(shapes)
+    return np.minimum(shapes, (shapes.min(-1, keepdims=True) * _LONGEST_ASPECT).astype(int))
+
+
+def canvas_shape(shapes: Int[np.ndarray, "N 2"]) -> tuple[int, int]:
+    """The smallest canvas that holds each of these images, in steps of 32 pixels."""
+    height, width = -(-kept_shapes(shapes).max(0) // 32) * 32
+    return int(height), int(width)
+
+
+def paste(
+    images: Sequence[UInt8[np.ndarray, "_ _"] | None], shape: tuple[int, int]
+) -> tuple[UInt8[np.ndarray, "N Y X"], Int[np.ndarray, "N 2"]]:
+    """Copies images to the top left of their canvases, and gives the extent of each.
+
+    None leaves a canvas blank.
+    """
+    canvases = np.zeros((len(images), *shape), np.uint8)
+    extents = np.ones((len(images), 2), np.int32)
+    for number, image in enumerate(images):
+        if image is not None:
+            height, width = extents[number] = kept_shapes(np.array(image.shape))
+            top, left = (image.shape[0] - height) // 2, (image.shape[1] - width) // 2
+            canvases[number, :height, :width] = image[top : top + height, left : left + width]
+    return canvases, extents
+
+
+def canvas_boxes(
+    boxes: Float[np.ndarray, "*N 4"], shapes: Int[np.ndarray, "*N 2"]
+) -> Float[np.ndarray, "*N 4"]:
+    """Boxes in the pixels of a canvas. `shapes`, the images' own, broadcasts against them."""
+    shapes = np.asarray(shapes)
+    kept = kept_shapes(shapes)
+    size, cut, limit = (np.tile(x[..., ::-1], 2) for x in (shapes, (shapes - kept) // 2, kept))
+    return np.clip(boxes * size - cut, 0, limit).astype(np.float32)
+
+
+def centre_boxes(shapes: Int[np.ndarray, "*N 2"], fraction: float) -> Float[np.ndarray, "*N 4"]:
+    """Central squares of `fraction` of the short side: 0.875 is "resize to 256, crop to 224"."""
+    sizes = np.asarray(shapes)[..., ::-1]
+    half = fraction * sizes.min(-1, keepdims=True) / sizes / 2
+    return np.concatenate([0.5 - half, 0.5 + half], -1).astype(np.float32)

@@ -1,0 +1,91 @@
+"""BERT's WordPiece tokenizer, which always travels with the weights that it belongs to."""
+
+import collections
+import dataclasses
+import functools
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import tokenizers
+
+from agira_jax.core.errors import UserError
+
+SPECIAL_TOKENS = ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]")
+
+
+@dataclasses.dataclass(frozen=True)
+class Tokenizer:
+    """A vocabulary, in id order. The ids of special tokens differ between models: use `id`."""
+
+    vocabulary: tuple[str, ...] = dataclasses.field(repr=False)
+    lower_case: bool = True
+
+    @classmethod
+    def from_folder(cls, folder: Path) -> "Tokenizer":
+        """Reads vocab.txt, or else the WordPiece vocabulary in tokenizer.json."""
+        try:
+            if (folder / "vocab.txt").is_file():
+                text = (folder / "vocab.txt").read_text(encoding="utf-8")
+                vocabulary = text.removesuffix("\n").split("\n")
+            else:
+                ids = _read_json(folder / "tokenizer.json")["model"]["vocab"]
+                vocabulary = sorted(ids, key=ids.get)
+            lower_case = _read_json(folder / "tokenizer_config.json").get("do_lower_case", True)
+        except (KeyError, ValueError, AttributeError, TypeError) as error:
+            raise UserError(
+                f"{folder} has no readable vocab.txt. Weights need the vocabulary that they were "
+                "trained with: put it beside them."
+            ) from error
+        if absent := [token for token in SPECIAL_TOKENS if token not in vocabulary]:
+            raise UserError(f"the vocabulary in {folder} is not BERT's: it lacks {absent[0]}.")
+        return cls(tuple(vocabulary), bool(lower_case))
+
+    @classmethod
+    def from_texts(cls, texts: Iterable[str], most: int = 8000) -> "Tokenizer":
+        """The commonest whole words of `texts`, and single characters to spell the rest."""
+        base = cls(SPECIAL_TOKENS)._backend
+        counts = collections.Counter(
+            word
+            for text in texts
+            for word, _ in base.pre_tokenizer.pre_tokenize_str(base.normalizer.normalize_str(text))
+        )
+        letters = "abcdefghijklmnopqrstuvwxyz0123456789"
+        words = sorted(counts, key=lambda word: (-counts[word], word))[:most]
+        pieces = [*SPECIAL_TOKENS, *words, *letters, *(f"##{letter}" for letter in letters)]
+        return cls(tuple(dict.fromkeys(pieces)))
+
+    def files(self) -> dict[str, bytes]:
+        """The files that `from_folder` and transformers' BertTokenizer read."""
+        config = {"do_lower_case": self.lower_case, "tokenizer_class": "BertTokenizer"}
+        return {
+            "vocab.txt": "".join(f"{token}\n" for token in self.vocabulary).encode(),
+            "tokenizer_config.json": json.dumps(config).encode(),
+        }
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """Word-piece ids with no special tokens, whatever the text holds."""
+        return [encoding.ids for encoding in self._backend.encode_batch_fast(list(texts))]
+
+    def id(self, token: str) -> int:
+        """The id of a token, such as "[CLS]"."""
+        return self._ids[token]
+
+    def __len__(self) -> int:
+        return len(self.vocabulary)
+
+    @functools.cached_property
+    def _ids(self) -> dict[str, int]:
+        return {token: number for number, token in enumerate(self.vocabulary)}
+
+    @functools.cached_property
+    def _backend(self) -> Any:
+        backend = tokenizers.Tokenizer(tokenizers.models.WordPiece(self._ids, unk_token="[UNK]"))
+        backend.normalizer = tokenizers.normalizers.BertNormalizer(lowercase=self.lower_case)
+        backend.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
+        return backend
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    return json.loads(path.read_text(encoding="utf-8")) if path.is_file() else {}

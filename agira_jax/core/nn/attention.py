@@ -1,0 +1,84 @@
+"""Multi-head attention, with its keys and values as a value that callers can keep."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from agira_jax.core.nn.layers import Dense, Dtype, dropout
+
+
+class KeyValues(NamedTuple):
+    """Projected keys and values: a decoder's cache, or an image that it attends to."""
+
+    keys: Float[Array, "B H S E"]
+    values: Float[Array, "B H S E"]
+
+    def write(self, new: "KeyValues", index: Int[Array, ""] | int) -> "KeyValues":
+        """Returns this cache with `new` in the slots from `index` on."""
+        return KeyValues(
+            jax.lax.dynamic_update_slice_in_dim(self.keys, new.keys, index, axis=2),
+            jax.lax.dynamic_update_slice_in_dim(self.values, new.values, index, axis=2),
+        )
+
+
+class Attention(nn.Module):
+    """Attention in three steps, so that callers can cache keys or project only some rows."""
+
+    width: int
+    heads: int
+    dtype: Dtype = jnp.float32
+    dropout_rate: float = 0.0
+
+    def setup(self) -> None:
+        self.query = Dense(self.width, self.dtype)
+        self.key = Dense(self.width, self.dtype)
+        self.value = Dense(self.width, self.dtype)
+        self.output = Dense(self.width, self.dtype)
+
+    def key_values(self, source: Float[Array, "B S _"]) -> KeyValues:
+        """Projects what is attended to."""
+        return KeyValues(self._split(self.key(source)), self._split(self.value(source)))
+
+    def weights(
+        self, x: Float[Array, "B L D"], source: KeyValues, mask: Bool[Array, "#B #L S"] | None
+    ) -> Float[Array, "B H L S"]:
+        """The softmax of the scaled dot products, in float32. `mask` is True where allowed."""
+        queries = self._split(self.query(x)) * (self.width // self.heads) ** -0.5
+        scores = jnp.einsum(
+            "bhle,bhse->bhls", queries, source.keys, preferred_element_type=jnp.float32
+        )
+        if mask is not None:
+            scores = jnp.where(mask[:, None], scores, -1e30)
+        return jax.nn.softmax(scores)
+
+    def mix(
+        self,
+        x: Float[Array, "B L D"],
+        source: KeyValues,
+        mask: Bool[Array, "#B #L S"] | None = None,
+        train: bool = False,
+    ) -> Float[Array, "B L D"]:
+        """The weighted values of all heads side by side, before the output projection."""
+        weights = dropout(self, self.weights(x, source, mask), self.dropout_rate, train)
+        mixed = jnp.einsum(
+            "bhls,bhse->bhle",
+            weights.astype(self.dtype),
+            source.values,
+            preferred_element_type=jnp.float32,
+        )
+        return mixed.astype(self.dtype).swapaxes(1, 2).reshape(*x.shape[:2], self.width)
+
+    def __call__(
+        self,
+        x: Float[Array, "B L D"],
+        source: KeyValues,
+        mask: Bool[Array, "#B #L S"] | None = None,
+        train: bool = False,
+    ) -> Float[Array, "B L D"]:
+        return self.output(self.mix(x, source, mask, train))
+
+    def _split(self, x: Float[Array, "B L D"]) -> Float[Array, "B H L E"]:
+        return x.reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)

@@ -1,0 +1,175 @@
+"""BERT as an encoder, or as a causal decoder with cross-attention and a key/value cache."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from agira_jax.core.nn.attention import Attention, KeyValues
+from agira_jax.core.nn.layers import Dense, Dtype, dropout, gelu, layer_norm
+
+
+@dataclasses.dataclass(frozen=True)
+class BertShape:
+    """BERT's sizes. The defaults are BERT-base."""
+
+    vocabulary: int = 30522
+    width: int = 768
+    layers: int = 12
+    heads: int = 12
+    hidden: int = 3072
+    positions: int = 512
+    token_types: int = 2  # 0: no token-type embedding
+    epsilon: float = 1e-12
+    dropout: float = 0.1
+    attention_dropout: float = 0.1
+
+
+class BertLayer(nn.Module):
+    """One post-norm layer. An adapter's output is added after each of its norms."""
+
+    shape: BertShape
+    dtype: Dtype
+    adapter: Callable[[], nn.Module] | None
+    decoder: bool
+
+    def setup(self) -> None:
+        shape = self.shape
+        self.attention = Attention(shape.width, shape.heads, self.dtype, shape.attention_dropout)
+        self.attention_norm = layer_norm(shape.epsilon, self.dtype)
+        if self.decoder:
+            self.cross = Attention(shape.width, shape.heads, self.dtype, shape.attention_dropout)
+            self.cross_norm = layer_norm(shape.epsilon, self.dtype)
+        self.expand = Dense(shape.hidden, self.dtype)
+        self.contract = Dense(shape.width, self.dtype)
+        self.output_norm = layer_norm(shape.epsilon, self.dtype)
+        if self.adapter:
+            self.attention_adapter = self.adapter()
+            self.feedforward_adapter = self.adapter()
+
+    def __call__(
+        self,
+        x: Float[Array, "B L D"],
+        mask: Bool[Array, "#B #L S"] | None,
+        memory: KeyValues | None,
+        cache: KeyValues | None,
+        index: Int[Array, ""] | int,
+        select: Int[Array, " K"] | None,
+        train: bool,
+    ) -> tuple[Array, KeyValues]:
+        def drop(y: Array) -> Array:
+            return dropout(self, y, self.shape.dropout, train)
+
+        def pick(y: Array) -> Array:
+            return y if select is None else y.reshape(-1, y.shape[-1])[select]
+
+        source = self.attention.key_values(x)
+        if cache is not None:
+            source = cache.write(source, index)
+        mixed = self.attention.mix(x, source, mask, train)
+        if memory is None:
+            x = self.attention_norm(pick(x) + drop(self.attention.output(pick(mixed))))
+        else:
+            x = self.attention_norm(x + drop(self.attention.output(mixed)))
+            mixed = self.cross.mix(x, memory, None, train)
+            x = self.cross_norm(pick(x) + drop(self.cross.output(pick(mixed))))
+        if self.adapter:
+            x = x + self.attention_adapter(x)
+        y = self.output_norm(x + drop(self.contract(gelu(self.expand(x)))))
+        return (y + self.feedforward_adapter(x) if self.adapter else y), source
+
+
+class Bert(nn.Module):
+    """BERT with its language-model head, whose output matrix is the word embeddings.
+
+    The caller's mask decides what sees what, so the same code serves padded or packed
+    encoding, causal training, and beams that share one cache as queries of one row.
+    """
+
+    shape: BertShape
+    dtype: Dtype = jnp.float32
+    adapter: Callable[[], nn.Module] | None = None
+    decoder: bool = False  # adds cross-attention to each layer
+    remat: bool = False
+
+    def setup(self) -> None:
+        shape, normal = self.shape, nn.initializers.normal(0.02)
+        self.words = self.param("words", normal, (shape.vocabulary, shape.width))
+        self.positions = self.param("positions", normal, (shape.positions, shape.width))
+        if shape.token_types:
+            self.token_types = self.param("token_types", normal, (shape.token_types, shape.width))
+        self.embedding_norm = layer_norm(shape.epsilon, self.dtype)
+        layer = nn.remat(BertLayer, static_argnums=(7,)) if self.remat else BertLayer
+        self.layers = [
+            layer(shape, self.dtype, self.adapter, self.decoder) for _ in range(shape.layers)
+        ]
+        self.head_dense = Dense(shape.width, self.dtype)
+        self.head_norm = layer_norm(shape.epsilon, self.dtype)
+        self.head_bias = self.param("head_bias", nn.initializers.zeros, (shape.vocabulary,))
+
+    def __call__(
+        self,
+        tokens: Int[Array, "B L"],
+        mask: Bool[Array, "#B #L S"] | None = None,
+        *,
+        positions: Int[Array, "#B #L"] | None = None,
+        added: Float[Array, "B L D"] | None = None,
+        memory: Sequence[KeyValues] | None = None,
+        cache: Sequence[KeyValues] | None = None,
+        index: Int[Array, ""] | int = 0,
+        select: Int[Array, " K"] | None = None,
+        train: bool = False,
+    ) -> tuple[Float[Array, "B L D"] | Float[Array, "K D"], tuple[KeyValues, ...]]:
+        """Returns the last layer's output, and each layer's self-attention keys and values.
+
+        Args:
+          tokens: Token ids.
+          mask: True where a token may attend to a key. With a cache, S counts its slots.
+          positions: 0 to L - 1 by default.
+          added: Added to the embeddings, after their norm and dropout.
+          memory: A decoder's `remember(features)`.
+          cache: From `empty_cache` or an earlier call. The new keys go in at slot `index`.
+          index: See `cache`.
+          select: Indices into the flattened tokens. The last layer finishes only these rows.
+          train: Turns dropout on.
+        """
+        if positions is None:
+            positions = jnp.arange(tokens.shape[1])[None]
+        x = jnp.asarray(self.words)[tokens] + jnp.asarray(self.positions)[positions]
+        if self.shape.token_types:
+            x = x + self.token_types[0]
+        x = dropout(self, self.embedding_norm(x), self.shape.dropout, train)
+        if added is not None:
+            x = x + added.astype(x.dtype)
+        written = []
+        for number, layer in enumerate(self.layers):
+            x, source = layer(
+                x,
+                mask,
+                None if memory is None else memory[number],
+                None if cache is None else cache[number],
+                index,
+                select if number == len(self.layers) - 1 else None,
+                train,
+            )
+            written.append(source)
+        return x, tuple(written)
+
+    def remember(self, features: Float[Array, "B S _"]) -> tuple[KeyValues, ...]:
+        """Each layer's cross-attention keys and values, to compute once an image."""
+        return tuple(layer.cross.key_values(features) for layer in self.layers)
+
+    def logits(self, hidden: Float[Array, "*leading D"]) -> Float[Array, "*leading V"]:
+        """The language-model head, in float32."""
+        x = self.head_norm(gelu(self.head_dense(hidden))).reshape(-1, self.shape.width)
+        words = self.words.astype(self.dtype)
+        scores = jnp.einsum("kd,vd->kv", x, words, preferred_element_type=jnp.float32)
+        return (scores + self.head_bias).reshape(*hidden.shape[:-1], -1)
+
+
+def empty_cache(shape: BertShape, batch: int, slots: int, dtype: Dtype) -> tuple[KeyValues, ...]:
+    """A decoder's cache of `slots` tokens a row."""
+    zeros = jnp.zeros((batch, shape.heads, slots, shape.width // shape.heads), dtype)
+    return tuple(KeyValues(zeros, zeros) for _ in range(shape.layers))

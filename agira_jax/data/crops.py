@@ -1,0 +1,46 @@
+"""Where the three anatomy crops lie (Section 2.1).
+
+Boxes are (x0, y0, x1, y1) as fractions of the image, in the order left lung, right lung, heart.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+# Median tight boxes of 197 CheXmask masks, as fractions of the centre-padded square. The
+# patient's left is the image's right.
+DEFAULT_PRIORS = {
+    "left_lung": (0.548, 0.154, 0.857, 0.783),
+    "right_lung": (0.138, 0.153, 0.462, 0.767),
+    "heart": (0.386, 0.428, 0.744, 0.753),
+}
+
+
+def crop_boxes(
+    shapes: Int[np.ndarray, "N 2"],
+    tight: Float[np.ndarray, "N R 4"] | None = None,
+    priors: Mapping[str, Sequence[float]] | None = None,
+    margin: float = 0.05,
+) -> Float[np.ndarray, "N R 4"]:
+    """Each mask's box, or the coordinate prior where `tight` is NaN, grown by `margin` a side."""
+    sizes = np.tile(np.asarray(shapes, np.float64).reshape(-1, 1, 2)[..., ::-1], 2)
+    square = np.array(list((DEFAULT_PRIORS | dict(priors or {})).values()))
+    boxes = np.clip(0.5 + (square - 0.5) * sizes.max(-1, keepdims=True) / sizes, 0, 1)
+    if tight is not None:
+        boxes = np.where(np.isnan(tight).any(-1, keepdims=True), boxes, tight)
+    grow = margin * (boxes[..., 2:] - boxes[..., :2])
+    return np.clip(boxes + np.concatenate([-grow, grow], -1), 0, 1).astype(np.float32)
+
+
+def jitter_boxes(boxes: Any, noise: Any, amount: float) -> Any:
+    """Shifts and rescales boxes by up to `amount` of their size, inside the image (Table 13).
+
+    `noise` is [..., 3] in [-1, 1]: across, down and scale. Takes NumPy or JAX arrays.
+    """
+    xp = noise.__array_namespace__()
+    size = boxes[..., 2:] - boxes[..., :2]
+    half = xp.minimum(size * (1 + amount * noise[..., 2:]), 1) / 2
+    centre = xp.clip(boxes[..., :2] + size * (0.5 + amount * noise[..., :2]), half, 1 - half)
+    return xp.concatenate([centre - half, centre + half], axis=-1)
