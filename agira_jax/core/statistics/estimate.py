@@ -1,0 +1,38 @@
+"""A figure with its confidence interval."""
+
+import dataclasses
+import math
+
+import numpy as np
+from jaxtyping import Float
+
+# Entry 0 is a statistic on the cases themselves, and each later entry is one resample's. Draws of
+# one `Bootstrap` are paired, so their differences and means are draws too.
+Draws = Float[np.ndarray, "draws ..."]
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """A value and the ends of its 95% interval. What is undefined is NaN."""
+
+    value: float
+    low: float
+    high: float
+
+    def __format__(self, spec: str) -> str:
+        if math.isnan(self.value):
+            return "n/a"
+        spec = spec or ".3f"
+        if math.isnan(self.low):
+            return format(self.value, spec)
+        return f"{self.value:{spec}} [{self.low:{spec}}, {self.high:{spec}}]"
+
+    def __str__(self) -> str:
+        return format(self)
+
+
+def interval(draws: Draws) -> Estimate:
+    """Returns the 95% percentile interval, over the resamples where the statistic is defined."""
+    resampled = draws[1:][np.isfinite(draws[1:])]
+    low, high = np.percentile(resampled, [2.5, 97.5]) if len(resampled) else (math.nan, math.nan)
+    return Estimate(float(draws[0]), float(low), float(high))

@@ -1,0 +1,71 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from agira_jax.core.errors import UserError
+from agira_jax.core.pages import (
+    Card,
+    Page,
+    claim_output,
+    overlay,
+    training_page,
+    write_csv,
+    write_json,
+)
+from agira_jax.core.statistics import Estimate
+
+MARKUP = '"><script>document.title=1</script>'
+
+
+def test_every_kind_of_block_escapes_its_text(tmp_path):
+    page = Page(MARKUP, MARKUP)
+    for add in (page.heading, page.text, page.note):
+        add(MARKUP)
+    page.table([{MARKUP: MARKUP, "auc": Estimate(0.5, 0.4, 0.6)}], MARKUP)
+    page.image(np.zeros((8, 8)), MARKUP)
+    page.cards([Card(MARKUP, np.zeros((8, 8)), [(MARKUP, MARKUP)])])
+    page.settings({MARKUP: {MARKUP: MARKUP}}, MARKUP)
+    html = page.write(tmp_path / "page.html").read_text()
+    assert "<script" not in html and "&lt;script" in html and "[0.400, 0.600]" in html
+
+
+def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):
+    frame = pd.DataFrame({"=name": ["=1+1", " @a", "- no effusion", "-1", "ok"], "x": -1.5})
+    read = pd.read_csv(write_csv(tmp_path / "cases.csv", frame))
+    assert read["'=name"].tolist() == ["'=1+1", "' @a", "'- no effusion", "-1", "ok"]
+    assert read["x"].tolist() == [-1.5] * 5
+
+
+def test_json_is_strict(tmp_path):
+    path = write_json(tmp_path / "m.json", {"a": Estimate(1.0, np.nan, 2.0), "b": np.arange(2)})
+    assert json.loads(path.read_text()) == {"a": {"value": 1, "low": None, "high": 2}, "b": [0, 1]}
+
+
+def test_earlier_results_are_kept_unless_asked(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    claim_output(tmp_path, files=["metrics.json"])
+    with pytest.raises(UserError, match=r"notes\.txt.*--overwrite"):
+        claim_output(tmp_path)
+    with pytest.raises(UserError, match="is a file"):
+        claim_output(tmp_path / "notes.txt", overwrite=True)
+    assert (claim_output(tmp_path, overwrite=True) / "notes.txt").read_text() == "mine"
+
+
+def test_heat_lands_inside_its_extent():
+    heat = np.zeros((4, 4))
+    heat[0, 3] = 1
+    picture = overlay(np.zeros((50, 100)), heat, extent=(0.25, 0, 0.75, 1), size=200)
+    row, column = np.unravel_index(picture.sum(2).argmax(), picture.shape[:2])
+    assert picture.shape == (100, 200, 3) and row < 25 and 125 <= column < 150
+    assert not picture[:, 150:].any()
+
+
+def test_the_training_page_survives_a_torn_line(tmp_path):
+    (tmp_path / "config.json").write_text('{"train": {"steps": 2}}')
+    (tmp_path / "metrics.jsonl").write_text(
+        '{"step": 1, "loss": 2.5, "stage": "a"}\n{"step": 2, "loss": 1.5, "val/recall": 0.25}\n{"s'
+    )
+    html = training_page(tmp_path).read_text()
+    assert "1.5 (step 2)" in html and "val/recall" in html and "train.steps" in html
