@@ -1,0 +1,129 @@
+"""Reads a weights file of any supported format. The format is told from the bytes, not the name."""
+
+import functools
+import itertools
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import msgpack
+import numpy as np
+import safetensors
+
+from agira_jax.core.errors import UserError
+from agira_jax.core.weights import torch_files
+from agira_jax.core.weights.safe_pickle import ForbiddenNameError
+
+_WRAPPERS = ("model", "state_dict", "model_state_dict")
+_HALVES = (np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16))
+_MOST_ENTRIES = 200_000
+_MOST_DEPTH = 16
+
+
+def read_checkpoint(file: str | os.PathLike[str]) -> dict[str, np.ndarray]:
+    """Returns the tensors of a safetensors, Flax msgpack or PyTorch file, by dotted name.
+
+    Where the weights lie under `model`, `state_dict` or `model_state_dict`, only they are read.
+    float16 and bfloat16 are widened to float32, which is exact. Nothing in the file is executed.
+    """
+    path = Path(file)
+    if not path.is_file():
+        raise UserError(f"{path} is not a file. Give the path of a weights file.")
+    with path.open("rb") as opened:
+        head = opened.read(64)
+    try:
+        tensors = _read(path, head)
+        if not tensors:
+            raise ValueError("it holds no tensors")
+    except ForbiddenNameError as error:
+        raise UserError(
+            f"{path} was refused: it asks for {str(error)!r}, and a checkpoint may hold only "
+            "tensors and plain data. If you trust the file, load it in PyTorch and save only its "
+            "state_dict(), best as safetensors."
+        ) from None
+    # The decoders report a damaged file through a dozen unrelated exception types.
+    except Exception as error:
+        reason = str(error)[:200] if type(error) is ValueError else "it is truncated or damaged"
+        raise UserError(
+            f"{path} cannot be read as weights: {reason}. Download or copy it again; safetensors, "
+            "Flax msgpack and PyTorch files are supported."
+        ) from error
+    for name, tensor in tensors.items():
+        if tensor.dtype in _HALVES:
+            tensors[name] = tensor.astype(np.float32)
+    return tensors
+
+
+def _read(path: Path, head: bytes) -> dict[str, np.ndarray]:
+    # Tied tensors are stored once and read several times, so some growth is honest.
+    most_bytes = 8 * path.stat().st_size + 2**24
+    if not head:
+        raise ValueError("it is empty")
+    if head.startswith(b"version https://git-lfs"):
+        raise ValueError("it is a Git LFS pointer, which `git lfs pull` replaces with the weights")
+    if head[4:9] == b"\0\0\0\0{":
+        with safetensors.safe_open(path, framework="numpy") as opened:
+            return {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
+    if head.lstrip().lower().startswith((b"<!doctype", b"<html")):
+        raise ValueError("it is a web page, which a failed download leaves behind")
+    if head.startswith(b"PK"):
+        saved, storage_bytes = torch_files.read_zip(path, most_bytes)
+    elif head[0] == 0x80:
+        saved, storage_bytes = torch_files.read_legacy(path)
+    elif 0x81 <= head[0] <= 0x8F or head[0] in (0xDE, 0xDF):
+        return _tensors(msgpack.unpackb(path.read_bytes(), ext_hook=_flax_array))
+    else:
+        raise ValueError("its format is unknown")
+    views = _tensors(saved)
+    if sum(view.nbytes for view in views.values()) > most_bytes:
+        raise ValueError("its tensors are oversized for a file of its length")
+    storage_bytes = functools.lru_cache(1)(storage_bytes)
+    return {name: view.read(storage_bytes) for name, view in views.items()}
+
+
+def _flax_array(code: int, data: bytes) -> np.ndarray:
+    if code not in (1, 3):  # Flax's codes for an array and a scalar.
+        raise ValueError("it holds a value that is not a real array")
+    shape, name, values = msgpack.unpackb(data)
+    dtype = np.dtype(name)
+    if dtype.kind not in "biuf" and dtype not in _HALVES:
+        raise ValueError("it holds an array that is not numeric")
+    if len(shape) > 32 or math.prod(map(int, shape)) * dtype.itemsize != len(values):
+        raise ValueError("a tensor's data has the wrong length")
+    return np.frombuffer(values, dtype).reshape(shape).copy()
+
+
+def _tensors(saved: Any) -> dict[str, Any]:
+    if not isinstance(saved, dict):
+        raise ValueError("it does not hold a dictionary of named tensors")
+    for wrapper in _WRAPPERS:
+        if isinstance(saved.get(wrapper), dict) and (tensors := _flatten(saved[wrapper])):
+            return tensors
+    return _flatten(saved)
+
+
+def _flatten(tree: dict[Any, Any]) -> dict[str, Any]:
+    entries = list(itertools.islice(_walk(tree, ()), _MOST_ENTRIES))
+    if len(entries) == _MOST_ENTRIES:
+        raise ValueError("its index is oversized")
+    tensors = {}
+    for keys, value in entries:
+        if isinstance(value, np.ndarray | torch_files.Tensor):
+            name = ".".join(keys)
+            if name in tensors:
+                raise ValueError(f"it holds {name!r} twice")
+            tensors[name] = value
+    return tensors
+
+
+def _walk(tree: dict[Any, Any], keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    for key, value in tree.items():
+        inner = (*keys, str(key))
+        if len(inner) > _MOST_DEPTH or len(inner[-1]) > 1000:
+            raise ValueError("its index is oversized")
+        yield inner, value
+        if isinstance(value, dict):
+            yield from _walk(value, inner)
