@@ -1,0 +1,47 @@
+"""The box-counting dimension of a contour."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from agira_jax.fractal.boxes import PAPER_SIZES, as_mask, box_sums, check_grid, fit_line
+
+
+@dataclasses.dataclass(frozen=True)
+class BoxDimension:
+    """`counts` holds the occupied boxes at each of `sizes`. An empty set has dimension NaN."""
+
+    dimension: float
+    r2: float
+    counts: NDArray[np.int64]
+    sizes: tuple[int, ...]
+    edges: str
+
+
+def boundary(mask: ArrayLike) -> NDArray[np.bool_]:
+    """Returns a mask less its 3 x 3 erosion. Where it meets the image's edge, that is boundary."""
+    inside = as_mask(mask, "the mask")
+    padded = np.pad(inside, 1)
+    rows = padded[:-2] & padded[1:-1] & padded[2:]
+    return inside & ~(rows[:, :-2] & rows[:, 1:-1] & rows[:, 2:])
+
+
+def box_dimension(
+    points: ArrayLike, sizes: Sequence[int] = PAPER_SIZES, *, edges: str = "pad"
+) -> BoxDimension:
+    """Eq. 19: the slope of log(occupied boxes) against log(1 / size), for a boolean image.
+
+    For a region's outline, pass `boundary(mask)`.
+    """
+    occupied = as_mask(points, "points").astype(np.float32)
+    sizes = check_grid(sizes, edges, occupied.shape)
+    counts = np.array([np.count_nonzero(box_sums(occupied, size, edges)) for size in sizes])
+    return fit_counts(counts, sizes, edges)
+
+
+def fit_counts(counts: NDArray[np.int64], sizes: tuple[int, ...], edges: str) -> BoxDimension:
+    """Fits counts that are already made."""
+    slope, r2 = fit_line(-np.log(sizes), np.log(np.where(counts > 0, counts, np.nan)))
+    return BoxDimension(float(slope), float(r2), counts, sizes, edges)
