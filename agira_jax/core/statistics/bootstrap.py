@@ -96,18 +96,19 @@ class Bootstrap:
         cases = np.flatnonzero(~np.isnan(pairs).any(1))
 
         def statistic(weights: Weights) -> np.ndarray:
-            left, right = (centred_ranks(column, weights) for column in pairs[cases].T)
+            left, right = (_centred_ranks(column, weights) for column in pairs[cases].T)
             spread = (weights * left**2).sum(0) * (weights * right**2).sum(0)
             return (weights * left * right).sum(0) / np.sqrt(spread)
 
         return self.weighted(statistic, cases)
 
 
-def centred_ranks(values: Float[np.ndarray, " cases"], weights: Weights) -> Weights:
+def _centred_ranks(values: Float[np.ndarray, " cases"], weights: Weights) -> Weights:
     """Returns each case's mid-rank less the mean rank, when cases repeat as `weights` says."""
     order = np.argsort(values)
     running = _running_sum(weights[order])
-    below, not_above = (np.searchsorted(values[order], values, side) for side in ("left", "right"))
+    below = np.searchsorted(values[order], values, "left")
+    not_above = np.searchsorted(values[order], values, "right")
     return (running[below] + running[not_above] - running[-1]) / 2
 
 
