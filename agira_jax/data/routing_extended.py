@@ -1,8 +1,8 @@
 """The extended routing rules: each side word is tied to the thing that it describes."""
 
-import re
 from collections.abc import Iterator, Sequence
 
+from agira_jax.core.data.lexicon import Lexicon, normalise
 from agira_jax.data.routing_terms import (
     BOTH_LUNGS,
     CONTINUATION,
@@ -25,29 +25,19 @@ _FOREIGN = {Role.DEVICE, Role.BONE, Role.ELSEWHERE, Role.HEART, Role.CHAMBER}
 _SUBJECTS = _PULMONARY | _FOREIGN
 # No side word describes something more than this many terms away.
 _REACH = 12
-
-
-def _alternatives(entries: str) -> str:
-    return "|".join(entry for entry in re.split(r" \| |\n *", entries) if entry)
-
-
-_TERM = re.compile(
-    r"(?<![^ ])(?:"
-    + "|".join(f"(?P<{role.name}>{_alternatives(entries)})" for role, entries in TERMS.items())
-    + r")(?![^ ])"
-)
-_CONTINUATION = re.compile(rf"(?:{_alternatives(CONTINUATION)})\b")
+_LEXICON = Lexicon(TERMS)
+_CONTINUATION = Lexicon({True: CONTINUATION})
 
 
 def extended_regions(sentence: str, previous: frozenset[str]) -> frozenset[str]:
     """Returns the regions of a sentence, given those of the sentence before it."""
-    words = " ".join(re.findall(r"[a-z0-9]{1,40}|;", sentence.lower()))
-    roles = [Role[term.lastgroup or ""] for term in _TERM.finditer(words)]
+    words = normalise(sentence)
+    roles = _LEXICON.read(words)
     clauses = [clause for clause in _clauses(roles) if _is_pulmonary(clause)]
     lungs = {lung for clause in clauses for lung in _named_lungs(clause)}
     heart = Role.HEART in roles or (Role.CHAMBER in roles and Role.DEVICE not in roles)
     regions = frozenset({HEART} if heart else ())
-    if not lungs and _CONTINUATION.match(words):
+    if not lungs and _CONTINUATION.read(words):
         if clauses and previous & BOTH_LUNGS:
             return regions | (previous & BOTH_LUNGS)
         if not clauses and not _FOREIGN.intersection(roles):

@@ -1,7 +1,6 @@
 """The vocabulary of the extended routing rules.
 
-Each entry is a regular expression over lower-case words parted by single spaces. Where two
-entries match at one place the earlier role wins, so phrases come before their words.
+`agira_jax.core.data.lexicon.Lexicon` says how the terms are written.
 """
 
 import enum
@@ -116,9 +115,9 @@ TERMS: dict[Role, str] = {
 
 # A sentence that opens so goes on about the subject of the one before.
 CONTINUATION = r"""
-    (?:overall |however |again )?(?:this|these|it|they|which)(?! (?:\w+ )?(?:exam|study|patient))
-    (?:the |this )?(?:findings?|appearance) (?:is|are|may|could|can|would|suggests?|likely|most)
-    (?:the )?differential | the (?:largest|larger|latter) | considerations
-    (?:may|could|might|likely|probably|possibly|most likely) (?:represent|reflect|be)\w*
-    measur(?:es|ing)
+    ^(?:overall |however |again )?(?:this|these|it|they|which)(?! (?:\w+ )?(?:exam|study|patient))
+    ^(?:the |this )?(?:findings?|appearance) (?:is|are|may|could|can|would|suggests?|likely|most)
+    ^(?:the )?differential | ^the (?:largest|larger|latter) | ^considerations
+    ^(?:may|could|might|likely|probably|possibly|most likely) (?:represent|reflect|be)\w*
+    ^measur(?:es|ing)
 """

@@ -1,0 +1,49 @@
+"""The choice between the rules and a CheXbert checkpoint."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from jaxtyping import Int8
+
+from agira_jax.core.console import track
+from gdmrg_jax.labeler.names import LABELS
+from gdmrg_jax.labeler.rules import report_states
+
+# Fewer reports take under a second, and a bar would only flicker.
+_WORTH_A_BAR = 2000
+
+
+class Labeler(Protocol):
+    """Gives the index in `STATES` of each label, or `UNLABELLED` for one it does not know."""
+
+    @property
+    def name(self) -> str:
+        """What results record as their labeler."""
+
+    def __call__(self, texts: Sequence[str]) -> Int8[np.ndarray, "reports 18"]: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class RuleLabeler:
+    """`label_report` over many reports."""
+
+    name: str = "rules"
+
+    def __call__(self, texts: Sequence[str]) -> Int8[np.ndarray, "reports 18"]:
+        unique = list(dict.fromkeys(texts))
+        shown = track(unique, "Labelling reports") if len(unique) > _WORTH_A_BAR else unique
+        states = {text: report_states(text) for text in shown}
+        return np.array([states[text] for text in texts], np.int8).reshape(-1, len(LABELS))
+
+
+def load_labeler(spec: str | Path = "rules") -> Labeler:
+    """Returns the rule labeler for "rules", else the CheXbert checkpoint at that path."""
+    if spec == "rules":
+        return RuleLabeler()
+    # CheXbert needs JAX, which the rules do without.
+    from gdmrg_jax.labeler.chexbert import load_chexbert
+
+    return load_chexbert(Path(spec))
