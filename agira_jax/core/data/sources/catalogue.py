@@ -1,0 +1,48 @@
+"""The sources by name, with the options that each takes."""
+
+import dataclasses
+from pathlib import Path
+
+from agira_jax.core.data.listing import Listing, PrepareOptions
+from agira_jax.core.data.sources import openi, phantom
+from agira_jax.core.errors import UserError
+
+_FOR_ALL = {"size", "seed", "strict", "overwrite", "workers", "resplit", "evaluation_labels"}
+_FOR_FILES = _FOR_ALL | {"images", "masks", "chexmask", "min_mask_quality", "guess_views"}
+_SOURCES = {
+    "phantom": (phantom, _FOR_ALL | {"patients"}),
+    "openi": (openi, _FOR_FILES | {"splits", "projections", "reports"}),
+}
+
+
+def check_request(source: str, path: Path | None, options: PrepareOptions) -> None:
+    """Refuses a request that cannot work, and an option that would have no effect."""
+    if source not in _SOURCES:
+        raise UserError(f"there is no source {source!r}; choose from {', '.join(_SOURCES)}")
+    if (path is None) != (source == "phantom"):
+        raise UserError(
+            "phantom takes no PATH" if path else f"{source} needs the PATH of its file or folder"
+        )
+    if path and not path.exists():
+        raise UserError(f"there is no file or folder {path}")
+    defaults = dataclasses.asdict(PrepareOptions())
+    for name, value in vars(options).items():
+        flag = "--column" if name == "columns" else f"--{name.replace('_', '-')}"
+        if value != defaults[name] and name not in _SOURCES[source][1]:
+            takers = [other for other, (_, taken) in _SOURCES.items() if name in taken]
+            raise UserError(f"{flag} does not apply to {source}, only to {', '.join(takers)}")
+        if isinstance(value, Path) and not value.exists():
+            raise UserError(f"{flag}: there is no file or folder {value}")
+    for name, least in (("size", 16), ("patients", 1), ("workers", 0), ("seed", 0)):
+        if getattr(options, name) < least:
+            raise UserError(f"--{name} must be at least {least}, not {getattr(options, name)}")
+    if not 0 <= options.min_mask_quality <= 1:
+        raise UserError("--min-mask-quality is a Dice score, from 0 to 1")
+
+
+def list_source(source: str, path: Path | None, options: PrepareOptions, scratch: Path) -> Listing:
+    """Lists a source's images. It may unpack archives into the folder `scratch`."""
+    listing: Listing = _SOURCES[source][0].list_images(path, options, scratch)
+    if listing.rows.empty:
+        raise UserError(f"{path} lists no image")
+    return listing

@@ -1,0 +1,39 @@
+"""The words that people use for views, splits and empty cells."""
+
+import re
+
+SPLITS = ("train", "val", "test")
+EMPTY_CELLS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n", "-", "--"})
+
+_SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training", "trn", "tr"), "train"),
+    **dict.fromkeys(("val", "valid", "validate", "validation", "dev", "development"), "val"),
+    **dict.fromkeys(("test", "testing", "tst", "holdout"), "test"),
+}
+_PROJECTION_WORDS = {
+    "pa": r"\b(pa|p a|postero? ?anterior|posterior anterior)\b",
+    "ap": r"\b(ap|a p|antero? ?posterior|anterior posterior)\b",
+    "lateral": r"\b(lateral|lat|ll|rl|side|profile)\b|^l$",
+    "frontal": r"\b(frontal|front)\b|^f$",
+}
+# Decubitus, oblique and swimmer's views carry the words above, and show the chest otherwise.
+_OTHER_VIEWS = r"\b(lld|rld|decub\w*|obl\w*|[lr][ap]o|axial|swimmers?|x ?table|cross ?table)\b"
+
+
+def split_named(word: str) -> str | None:
+    """Returns `train`, `val` or `test`, or None for any other word."""
+    return _SPLIT_WORDS.get(re.sub(r"[^a-z]|set$", "", word.lower()))
+
+
+def projection_in(text: str) -> str:
+    """Returns `pa`, `ap`, `frontal` or `lateral` where the text names just one view, else ""."""
+    words = re.sub(r"[^a-z]+", " ", text.lower()).strip()
+    found = [name for name, pattern in _PROJECTION_WORDS.items() if re.search(pattern, words)]
+    if not found or re.search(_OTHER_VIEWS, words) or ("lateral" in found and len(found) > 1):
+        return ""
+    return found[0]
+
+
+def finding_name(text: str) -> str:
+    """Returns a label's name in lower case, with spaces between its words."""
+    return " ".join(text.lower().replace("_", " ").split())

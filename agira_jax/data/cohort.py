@@ -1,0 +1,66 @@
+"""Which of a data set's studies AGIRA trains on."""
+
+import dataclasses
+
+import numpy as np
+import pandas as pd
+
+from agira_jax.core.data.dataset import Dataset
+from agira_jax.core.data.studies import link_studies
+from agira_jax.core.errors import UserError
+
+RULES = ("paper", "any")
+
+
+@dataclasses.dataclass(frozen=True)
+class Cohort:
+    """The studies that a rule keeps, as `link_studies` rows, and how many fell out at each test."""
+
+    studies: pd.DataFrame
+    funnel: list[tuple[str, int]]
+    rule: str
+    split: str
+
+    def __len__(self) -> int:
+        return len(self.studies)
+
+    def describe(self) -> str:
+        """Returns the funnel as lines of text."""
+        total = len(self) + sum(count for _, count in self.funnel)
+        lines = [f"Cohort rule '{self.rule}' keeps {len(self):,} of {total:,} {self.split} studies"]
+        lines += [f"  {count:>9,} left out: {reason}" for reason, count in self.funnel if count]
+        return "\n".join(lines)
+
+
+def select_cohort(dataset: Dataset, rule: str, split: str) -> Cohort:
+    """Applies a cohort rule to one split. The result may be empty.
+
+    `any` takes every study with a frontal image and a report. `paper` (Section 2.7.1) also needs a
+    lateral image, both views in the study just before, and all three masks on the frontal image.
+    A study is counted under the first test that it fails.
+    """
+    if rule not in RULES:
+        raise UserError(f"there is no cohort rule {rule!r}; choose from {', '.join(RULES)}")
+    studies = link_studies(dataset.manifest)
+    studies = studies[studies["split"] == split]
+    frontal = studies["frontal"].to_numpy()
+    tests = {
+        "no frontal image": frontal >= 0,
+        "no report": (dataset.manifest["report"] != "").to_numpy()[frontal],
+    }
+    if rule == "paper":
+        tests |= {
+            "no lateral image": studies["lateral"] >= 0,
+            "no earlier study": studies["prior"] != "",
+            "no frontal image in the earlier study": studies["prior_frontal"] >= 0,
+            "no lateral image in the earlier study": studies["prior_lateral"] >= 0,
+            "no masks of both lungs and the heart": np.isfinite(dataset.region_boxes[frontal]).all(
+                axis=(1, 2)
+            ),
+        }
+    kept = np.ones(len(studies), bool)
+    funnel = []
+    for reason, passed in tests.items():
+        funnel.append((reason, int((kept & ~np.asarray(passed)).sum())))
+        kept &= np.asarray(passed)
+    return Cohort(studies[kept].reset_index(drop=True), funnel, rule, split)
