@@ -54,6 +54,7 @@ class BertLayer(nn.Module):
         x: Float[Array, "B L D"],
         mask: Bool[Array, "#B #L S"] | None,
         memory: KeyValues | None,
+        memory_mask: Bool[Array, "#B #L N"] | None,
         cache: KeyValues | None,
         index: Int[Array, ""] | int,
         select: Int[Array, " K"] | None,
@@ -73,7 +74,7 @@ class BertLayer(nn.Module):
             x = self.attention_norm(pick(x) + drop(self.attention.output(pick(mixed))))
         else:
             x = self.attention_norm(x + drop(self.attention.output(mixed)))
-            mixed = self.cross.mix(x, memory, None, train)
+            mixed = self.cross.mix(x, memory, memory_mask, train)
             x = self.cross_norm(pick(x) + drop(self.cross.output(pick(mixed))))
         if self.adapter:
             x = x + self.attention_adapter(x)
@@ -101,7 +102,7 @@ class Bert(nn.Module):
         if shape.token_types:
             self.token_types = self.param("token_types", normal, (shape.token_types, shape.width))
         self.embedding_norm = layer_norm(shape.epsilon, self.dtype)
-        layer = nn.remat(BertLayer, static_argnums=(7,)) if self.remat else BertLayer
+        layer = nn.remat(BertLayer, static_argnums=(8,)) if self.remat else BertLayer
         self.layers = [
             layer(shape, self.dtype, self.adapter, self.decoder) for _ in range(shape.layers)
         ]
@@ -117,6 +118,7 @@ class Bert(nn.Module):
         positions: Int[Array, "#B #L"] | None = None,
         added: Float[Array, "B L D"] | None = None,
         memory: Sequence[KeyValues] | None = None,
+        memory_mask: Bool[Array, "#B #L N"] | None = None,
         cache: Sequence[KeyValues] | None = None,
         index: Int[Array, ""] | int = 0,
         select: Int[Array, " K"] | None = None,
@@ -130,6 +132,7 @@ class Bert(nn.Module):
           positions: 0 to L - 1 by default.
           added: Added to the embeddings, after their norm and dropout.
           memory: A decoder's `remember(features)`.
+          memory_mask: True where a token may attend to a row of those features.
           cache: From `empty_cache` or an earlier call. The new keys go in at slot `index`.
           index: See `cache`.
           select: Indices into the flattened tokens. The last layer finishes only these rows.
@@ -149,6 +152,7 @@ class Bert(nn.Module):
                 x,
                 mask,
                 None if memory is None else memory[number],
+                memory_mask,
                 None if cache is None else cache[number],
                 index,
                 select if number == len(self.layers) - 1 else None,
