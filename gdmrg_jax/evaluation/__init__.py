@@ -1,0 +1,1 @@
+"""Scores for generated reports: their wording, and the findings that they state."""
