@@ -1,0 +1,76 @@
+"""What the host reads for an image: its pixels and boxes, or the stem's stored tokens."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from agira_jax.core.data.canvas import canvas_boxes, canvas_shape, centre_boxes, paste
+from agira_jax.core.data.dataset import Dataset
+from agira_jax.core.training.feature_cache import Features
+from agira_jax.data.crops import crop_boxes
+from agira_jax.settings import Settings
+
+Views = dict[str, np.ndarray]
+
+
+class ViewSource(Protocol):
+    """Images by manifest row. Row -1 is an empty slot."""
+
+    def read(self, rows: np.ndarray, crops: bool) -> Views:
+        """The whole view of each row, and with `crops` its three regions."""
+
+
+@dataclasses.dataclass(frozen=True)
+class PixelViews:
+    """Canvases with the boxes to cut from them: the whole view first, then the regions."""
+
+    dataset: Dataset
+    canvas: tuple[int, int]
+    boxes: np.ndarray  # [rows, 1 + R, 4], in canvas pixels
+
+    @classmethod
+    def build(
+        cls,
+        dataset: Dataset,
+        settings: Settings,
+        priors: Mapping[str, Sequence[float]],
+        use_masks: bool = True,
+    ) -> "PixelViews":
+        """Works out every box once."""
+        shapes = dataset.manifest[["height", "width"]].to_numpy()
+        whole = centre_boxes(shapes, settings.model.view_fraction)[:, None]
+        tight = dataset.region_boxes if use_masks else None
+        regions = crop_boxes(shapes, tight, priors, settings.model.crop_margin)
+        if settings.loss.full_to_full:
+            regions = np.broadcast_to(whole, regions.shape)
+        boxes = canvas_boxes(np.concatenate([whole, regions], 1), shapes[:, None])
+        return cls(dataset, canvas_shape(shapes), boxes)
+
+    def read(self, rows: np.ndarray, crops: bool) -> Views:
+        """`canvases`, `extents` and `boxes`."""
+        images = [self.dataset.pixels(row) if row >= 0 else None for row in rows.tolist()]
+        canvases, extents = paste(images, self.canvas)
+        return {
+            "canvases": canvases,
+            "extents": extents,
+            "boxes": self.boxes[rows, : 1 + 3 * crops],
+        }
+
+
+@dataclasses.dataclass(frozen=True)
+class StemViews:
+    """The stem's output for some rows, computed once."""
+
+    rows: np.ndarray  # sorted
+    whole: Features
+    crop_rows: np.ndarray  # sorted
+    crops: Features | None
+
+    def read(self, rows: np.ndarray, crops: bool) -> Views:
+        """`tokens`, and `crop_tokens`."""
+        views = {"tokens": self.whole[np.searchsorted(self.rows, rows)]}
+        if crops and self.crops is not None:
+            views["crop_tokens"] = self.crops[np.searchsorted(self.crop_rows, rows)]
+        return views

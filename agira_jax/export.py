@@ -1,0 +1,47 @@
+"""The `export` command."""
+
+import argparse
+from collections.abc import Sequence
+
+from agira_jax.core.command import make_parser, run_command
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Writes an export folder from a run's checkpoint, or from ALTA's."""
+    flags = _parser().parse_args(argv)
+
+    from agira_jax.core.console import say
+    from agira_jax.training.exporting import Extras, export_alta, export_run
+
+    extras = Extras(flags.stablehlo, flags.embeddings, flags.overwrite)
+    if flags.alta:
+        out = export_alta(flags.alta, flags.out, flags.text_model, extras)
+    else:
+        out = export_run(flags.workdir, flags.out, flags.step, extras)
+    say(f"Wrote {out}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = make_parser(
+        "agira_jax.export",
+        "Write a folder that holds a model and all that it needs to run.",
+        "--workdir=runs/first --out=models/first --stablehlo",
+    )
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--workdir", metavar="DIR", help="a run folder")
+    source.add_argument("--alta", metavar="FILE", help="ALTA.pth (non-commercial use only)")
+    parser.add_argument("--out", metavar="DIR", required=True, help="the folder to write")
+    parser.add_argument("--step", type=int, metavar="N", help="a saved step (default: the newest)")
+    parser.add_argument(
+        "--text-model",
+        metavar="NAME",
+        help="with --alta: CXR-BERT's folder (default: from the Hub)",
+    )
+    parser.add_argument("--stablehlo", action="store_true", help="add the encoders as StableHLO")
+    parser.add_argument("--embeddings", metavar="DIR", help="add embeddings.npz of this data set")
+    parser.add_argument("--overwrite", action="store_true", help="replace an earlier export")
+    return parser
+
+
+if __name__ == "__main__":
+    run_command(main)

@@ -1,0 +1,76 @@
+"""The jitted functions of inference: clean, unmasked, one frontal image at a time."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from agira_jax.core.nn.resample import crop_and_resize
+from agira_jax.core.weights.mapping import Tree
+from agira_jax.model.network import Network
+
+_jit = functools.partial(jax.jit, static_argnums=0)
+
+cut_views = jax.jit(crop_and_resize, static_argnums=3)
+
+
+@_jit
+def stem(network: Network, params: Tree, images: Float[Array, "B S S"]) -> Float[Array, "B L D"]:
+    """The tokens that no trained weight has touched."""
+    return network.bind({"params": params}).image.stem(images)
+
+
+@_jit
+def embed_tokens(
+    network: Network, params: Tree, tokens: Float[Array, "B L D"]
+) -> Float[Array, "B E"]:
+    """Unit image embeddings from the stem's tokens."""
+    bound = network.bind({"params": params})
+    return _unit(bound.image_head(bound.encode_image(tokens)[:, 0]))
+
+
+@_jit
+def embed_with_attention(
+    network: Network, params: Tree, tokens: Float[Array, "B L D"]
+) -> tuple[Float[Array, "B E"], Float[Array, "B N"]]:
+    """The same embeddings, with the attention map of Section 3.4."""
+    bound = network.bind({"params": params})
+    x = bound.image.middle(bound.in_state(tokens))
+    cls = bound.image.finish(x, cls_only=True)[:, 0]
+    return _unit(bound.image_head(cls)), bound.image.attention_map(x)
+
+
+@_jit
+def relevance(
+    network: Network, params: Tree, tokens: Float[Array, "B L D"], direction: Float[Array, " E"]
+) -> Float[Array, "B N"]:
+    """How much each patch adds to the cosine with `direction`.
+
+    It is the first-order loss in cosine when the last block gets the image's mean patch instead.
+    """
+    bound = network.bind({"params": params})
+    x = bound.image.middle(bound.in_state(tokens))
+
+    def cosine(x: Array) -> Array:
+        bound = network.bind({"params": params})
+        return (_unit(bound.image_head(bound.image.finish(x, True)[:, 0])) @ direction).sum()
+
+    patches = x[:, 1:].astype(jnp.float32)
+    return (jax.grad(cosine)(x)[:, 1:] * (patches - patches.mean(1, keepdims=True))).sum(-1)
+
+
+@_jit
+def embed_text(
+    network: Network, params: Tree, tokens: Int[Array, "B L"], lengths: Int[Array, " B"]
+) -> Float[Array, "B E"]:
+    """Unit text embeddings from padded token ids."""
+    bound = network.bind({"params": params})
+    count, length = tokens.shape
+    mask = jnp.arange(length) < lengths[:, None, None]
+    cls, _ = bound.text(tokens, mask, select=jnp.arange(count) * length)
+    return _unit(bound.text_head(cls))
+
+
+def _unit(x: Array) -> Array:
+    return x / jnp.maximum(jnp.linalg.norm(x, axis=-1, keepdims=True), 1e-12)

@@ -1,0 +1,104 @@
+"""The image side of a training step: four states, three crops and the reconstruction."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from agira_jax import losses
+from agira_jax.core.nn.resample import Augmentation, augment, crop_and_resize, resize
+from agira_jax.data.crops import jitter_boxes
+from agira_jax.model import masking
+from agira_jax.model.network import FRONTAL, LATERAL, Network
+from agira_jax.model.pixel_decoder import pixel_targets
+from agira_jax.settings import Settings
+
+Part = Mapping[str, Any]  # one micro-batch; data/batches.py has its layout
+
+
+class States(NamedTuple):
+    """What a study's whole images give."""
+
+    mean_cls: Float[Array, "B D"]  # the mean of Eq. 5, before projection
+    lateral: Float[Array, "B E"]
+    has_lateral: Bool[Array, " B"]
+    reconstruction_loss: Float[Array, ""]
+
+
+def encode_states(network: Network, settings: Settings, part: Part, key: Array) -> States:
+    """Encodes every image that exists in one pass (Eq. 4), and reconstructs the current frontal."""
+    count, reconstruct = len(part["place"]), bool(settings.loss.mim_weight)
+    study, state = jnp.arange(count), jnp.full(count, FRONTAL)
+    shape, size = network.architecture.image, settings.model.image_size
+    target_size = size // shape.patch * shape.target_patch if reconstruct else size
+
+    def tokens_of(views: Part, study: Array, state: Array, side: int) -> tuple[Array, Any]:
+        if "tokens" in views:
+            return views["tokens"], None
+        # The current and the prior image of one view are augmented alike.
+        keys = masking.study_keys(key, part["place"][study], masking.AUGMENT + state % 2)
+        images = crop_and_resize(views["canvases"], views["extents"], views["boxes"][:, :1], side)
+        images = _augment(images[:, 0], keys, settings.data.augmentation)
+        return network.image.stem(resize(images, size)), images
+
+    tokens, frontal = tokens_of(part["frontal"], study, state, target_size)
+    if "other" in part:
+        other_state = jnp.maximum(part["other_state"], 0)
+        others, _ = tokens_of(part["other"], part["other_study"], other_state, size)
+        tokens = jnp.concatenate([tokens, others])
+        study = jnp.concatenate([study, part["other_study"]])
+        state = jnp.concatenate([state, other_state])
+
+    keys = masking.study_keys(key, part["place"][study], state)
+    order = masking.patch_order(keys, tokens.shape[1] - 1)
+    visible = masking.keep_visible(tokens, order, settings.loss.image_mask_ratio)
+    encoded = network.encode_image(visible, state, cls_only=not reconstruct)
+
+    cls = encoded[:, 0].astype(jnp.float32)
+    members = jnp.arange(count)[:, None] == study  # an empty slot is nobody's
+    laterals = members & (state == LATERAL)
+    mean_cls = jnp.matmul(members / members.sum(1, keepdims=True), cls, precision="highest")
+    lateral = network.image_head(cls[laterals.argmax(1)])
+
+    loss = jnp.zeros(())
+    if reconstruct:
+        predicted = network.decoder(encoded[:count], order[:count])
+        hidden = order[:count, visible.shape[1] - 1 :, None]
+        target = jnp.take_along_axis(pixel_targets(frontal, shape), hidden, 1)
+        loss = losses.masked_image_loss(predicted, target, jnp.ones(target.shape[:2], bool))
+    return States(mean_cls, lateral, laterals.any(1), loss)
+
+
+def encode_crops(
+    network: Network, settings: Settings, part: Part, key: Array
+) -> Float[Array, "B R E"]:
+    """v_anat of Eq. 9. A crop counts as a current frontal image."""
+    views, place = part["frontal"], part["place"][:, None]
+    if "crop_tokens" in views:
+        tokens = views["crop_tokens"].reshape(-1, *views["crop_tokens"].shape[2:])
+    else:
+        boxes, size = views["boxes"][:, 1:], settings.model.crop_size
+        if settings.data.crop_jitter:
+            keys = masking.study_keys(key, place[:, 0], masking.JITTER)
+            noise = jax.vmap(lambda key: jax.random.uniform(key, (3, 3), minval=-1))(keys)
+            sides = jnp.tile(views["extents"][:, None, ::-1], 2)
+            boxes = jitter_boxes(boxes / sides, noise, settings.data.crop_jitter) * sides
+        crops = crop_and_resize(views["canvases"], views["extents"], boxes, size)
+        # A warp would move the organ out of its box, so only the grey levels vary.
+        limits = dataclasses.replace(
+            settings.data.augmentation, rotation=0, shear=0, shift=0, scale=0
+        )
+        keys = masking.study_keys(key, place, masking.CROP_AUGMENT + jnp.arange(3)).ravel()
+        tokens = network.image.stem(_augment(crops.reshape(-1, size, size), keys, limits))
+    if settings.loss.crop_mask_ratio:
+        keys = masking.study_keys(key, place, masking.CROP_MASK + jnp.arange(3)).ravel()
+        order = masking.patch_order(keys, tokens.shape[1] - 1)
+        tokens = masking.keep_visible(tokens, order, settings.loss.crop_mask_ratio)
+    return network.image_head(network.encode_image(tokens)[:, 0]).reshape(len(place), 3, -1)
+
+
+def _augment(images: Array, keys: Array, limits: Augmentation) -> Array:
+    return jax.vmap(lambda image, key: augment(image, key, limits))(images, keys)

@@ -1,0 +1,39 @@
+"""The random choices of a step.
+
+Each is a function of the step's key and a study's place in the global batch, so it does not depend
+on how the batch is packed, split into micro-batches or spread over devices.
+"""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+# Streams 0 to 3 mask the four image states, and the three after CROP_MASK the crops.
+CROP_MASK, AUGMENT, CROP_AUGMENT, JITTER, TEXT_MASK, DROPOUT = 4, 7, 9, 12, 13, 14
+
+
+def study_keys(key: Array, place: Int[Array, " *B"], stream: Int[Array, " *B"] | int) -> Array:
+    """One key for each pair of a study and a stream."""
+    numbers = place * 16 + stream
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, numbers.ravel()).reshape(numbers.shape)
+
+
+def patch_order(keys: Array, patches: int) -> Int[Array, "B N"]:
+    """A random order of each image's patches. The first ones stay visible."""
+    return jnp.argsort(jax.vmap(lambda key: jax.random.uniform(key, (patches,)))(keys))
+
+
+def keep_visible(
+    tokens: Float[Array, "B L D"], order: Int[Array, "B N"], ratio: float
+) -> Float[Array, "B _ D"]:
+    """CLS and the patches that masking leaves (I' of Eq. 4)."""
+    visible = max(1, int(order.shape[1] * (1 - ratio)))
+    kept = jnp.pad(order[:, :visible] + 1, ((0, 0), (1, 0)))
+    return jnp.take_along_axis(tokens, kept[..., None], 1, mode="promise_in_bounds")
+
+
+def token_order(keys: Array, lengths: Int[Array, " B"], longest: int) -> Int[Array, "B L"]:
+    """A random order of the positions between [CLS] and [SEP]. The first ones are masked."""
+    noise = jax.vmap(lambda key: jax.random.uniform(key, (longest,)))(keys)
+    position = jnp.arange(longest)
+    return jnp.argsort(jnp.where((position > 0) & (position < lengths[:, None] - 1), noise, 2))

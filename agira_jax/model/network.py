@@ -1,0 +1,107 @@
+"""AGIRA's whole network: two encoders with sensors, their heads, and the pixel decoder."""
+
+import dataclasses
+import functools
+import math
+import re
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from agira_jax.core.nn.bert import Bert, BertShape
+from agira_jax.core.nn.layers import Dense, Dtype, gelu, layer_norm
+from agira_jax.model.pixel_decoder import PixelDecoder
+from agira_jax.model.sensor import AnatomySensor
+from agira_jax.model.vit import Vit, VitShape
+
+# The four image states are numbered: current frontal, current lateral, prior frontal, prior lateral.
+FRONTAL, LATERAL = 0, 1
+
+_SENSORS = r"_adapter/|^(image|text)_head/|^(view|time)_embedding|^log_scale"
+# Each set is a pattern over parameter paths.
+TRAINABLE_SETS = {
+    "sensors": re.compile(_SENSORS),
+    "norms_and_heads": re.compile(
+        _SENSORS + r"|norm/|^image/cls|^decoder/(mask_token|embed|predict)|^text/head_"
+    ),
+    "all": re.compile(""),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Architecture:
+    """Everything that decides the shapes of the parameters."""
+
+    image: VitShape = dataclasses.field(default_factory=VitShape)
+    text: BertShape = dataclasses.field(default_factory=BertShape)
+    embedding: int = 128
+    sensor_ratio: float = 0.25
+    sensor_norm: bool = True  # ALTA's adapters have no norm of their own
+    stem_blocks: int = 0
+
+
+class ProjectionHead(nn.Module):
+    """CXR-BERT's head, used for both modalities (Proj of Eq. 5-6). It runs in float32."""
+
+    size: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*leading D"]) -> Float[Array, "*leading E"]:
+        hidden = gelu(Dense(self.size, name="hidden")(x))
+        return Dense(self.size, name="output")(layer_norm(1e-12, jnp.float32, "norm")(hidden))
+
+
+class Network(nn.Module):
+    """The parts, under one parameter tree. Use them through `bind`."""
+
+    architecture: Architecture
+    dtype: Dtype = jnp.float32
+    remat: bool = False
+    initial_temperature: float = 0.07
+
+    def setup(self) -> None:
+        sizes, zeros = self.architecture, nn.initializers.zeros
+        sensor = functools.partial(AnatomySensor, sizes.sensor_ratio, sizes.sensor_norm, self.dtype)
+        self.image = Vit(sizes.image, self.dtype, sensor, sizes.stem_blocks, self.remat)
+        self.decoder = PixelDecoder(sizes.image, self.dtype, self.remat)
+        self.text = Bert(sizes.text, self.dtype, sensor, remat=self.remat)
+        self.image_head = ProjectionHead(sizes.embedding)
+        self.text_head = ProjectionHead(sizes.embedding)
+        # Carries the image into masked language modelling: Eq. 16 leaves the route open.
+        self.image_to_text = Dense(sizes.text.width, self.dtype)
+        self.view_embedding = self.param("view_embedding", zeros, (2, sizes.image.width))
+        self.time_embedding = self.param("time_embedding", zeros, (2, sizes.image.width))
+        start = nn.initializers.constant(-math.log(self.initial_temperature))
+        self.log_scale = self.param("log_scale", start, ())
+
+    def in_state(
+        self, tokens: Float[Array, "B L D"], state: Int[Array, " B"] | int = FRONTAL
+    ) -> Float[Array, "B L D"]:
+        """Adds the view and time embeddings of each image's state to all its tokens."""
+        table = (self.view_embedding[None] + self.time_embedding[:, None]).reshape(4, 1, -1)
+        return (tokens + jnp.asarray(table)[state]).astype(self.dtype)
+
+    def encode_image(
+        self,
+        tokens: Float[Array, "B L D"],
+        state: Int[Array, " B"] | int = FRONTAL,
+        cls_only: bool = True,
+    ) -> Float[Array, "B _ D"]:
+        """Φ_v of Eq. 4, from the stem's tokens on. Row 0 is CLS."""
+        return self.image.finish(self.image.middle(self.in_state(tokens, state)), cls_only)
+
+    def temperature(self) -> Float[Array, ""]:
+        """τ, which is learned as the logarithm of its inverse."""
+        return jnp.exp(-self.log_scale)
+
+    def __call__(self) -> None:
+        """Runs each part once, which is all that `init` needs."""
+        side = 2 * self.architecture.image.patch
+        encoded = self.image(jnp.zeros((1, side, side)))
+        self.decoder(encoded[:, :2], jnp.arange(4)[None])
+        hidden, _ = self.text(jnp.zeros((1, 2), int))
+        self.text.logits(hidden)
+        self.text_head(hidden)
+        self.image_head(encoded)
+        self.image_to_text(encoded)

@@ -1,0 +1,48 @@
+"""The `predict` command."""
+
+import argparse
+import json
+from collections.abc import Sequence
+
+from agira_jax.core.command import make_parser, run_command
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Prints zero-shot probabilities. The status is 1 if any image could not be read."""
+    flags = _parser().parse_intermixed_args(argv)
+
+    from agira_jax.core.console import say
+    from agira_jax.inference import load
+    from agira_jax.prediction import choose_prompts, format_table, predict
+
+    prompts = choose_prompts(flags.prompt, flags.prompts)
+    results = predict(load(flags.model), flags.images, prompts, flags.heatmaps, flags.overwrite)
+    print(json.dumps(results, indent=2) if flags.json else format_table(results, list(prompts)))
+    say("Research software, not for diagnosis. The probabilities are not calibrated.")
+    return int(any("error" in result for result in results))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = make_parser(
+        "agira_jax.predict",
+        "Score frontal radiographs for findings, each against its negation.",
+        '--model=runs/first/export --prompt=cardiomegaly --prompt="left pleural effusion" films/',
+    )
+    parser.add_argument("images", nargs="+", metavar="IMAGE_OR_FOLDER")
+    parser.add_argument("--model", metavar="EXPORT", required=True, help="a folder or a hub name")
+    parser.add_argument(
+        "--prompt",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="a finding; may be repeated (default: six common ones)",
+    )
+    parser.add_argument("--prompts", metavar="FILE", help="findings with their sentences, as JSON")
+    parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    parser.add_argument("--heatmaps", metavar="DIR", help="draw where each finding matches")
+    parser.add_argument("--overwrite", action="store_true", help="replace earlier heat maps")
+    return parser
+
+
+if __name__ == "__main__":
+    run_command(main)

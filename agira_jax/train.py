@@ -1,0 +1,26 @@
+"""The `train` command."""
+
+from collections.abc import Sequence
+
+from agira_jax.core.command import run_command
+from agira_jax.core.train_command import read_train_flags, show_config
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Trains, exports and evaluates AGIRA. The same command resumes an interrupted run."""
+    flags = read_train_flags("agira", "Train, export and evaluate AGIRA.", argv)
+
+    from agira_jax.config import PRESETS
+
+    settings = PRESETS.resolve(flags.config, flags.overrides)
+    if flags.show_config:
+        show_config(settings)
+        return
+
+    from agira_jax.training.run import run_training
+
+    run_training(settings, flags.workdir, overwrite=flags.overwrite)
+
+
+if __name__ == "__main__":
+    run_command(main)

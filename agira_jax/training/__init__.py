@@ -1,0 +1,1 @@
+"""What AGIRA hands to the training loop, and what it does around it."""
