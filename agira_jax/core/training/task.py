@@ -7,9 +7,13 @@ from typing import Any, Protocol
 import jax
 import optax
 
+from agira_jax.core.config import require
+
 Tree = Any
 Batch = Mapping[str, Any]
 Metrics = dict[str, jax.Array]
+
+PRECISIONS = ("auto", "float32", "bfloat16")
 
 
 @jax.tree_util.register_dataclass
@@ -71,6 +75,24 @@ class LoopSettings:
     validate_every: int = 0  # 0: once an epoch
     keep_checkpoints: int = 2
     precision: str = "auto"  # bfloat16 on a GPU and float32 elsewhere, or one of those names
+
+    def check(self) -> None:
+        """Refuses values that make no sense."""
+        for name in ("batch_size", "log_every", "checkpoint_every", "keep_checkpoints"):
+            require(getattr(self, name) >= 1, f"train.{name}", getattr(self, name), "at least 1")
+        for name in ("steps", "validate_every"):
+            require(getattr(self, name) >= 0, f"train.{name}", getattr(self, name), "at least 0")
+        require(self.steps > 0 or self.epochs > 0, "train.epochs", self.epochs, "above 0")
+        known = self.precision in PRECISIONS
+        require(known, "train.precision", self.precision, f"one of {', '.join(PRECISIONS)}")
+
+    def length(self, records: int) -> int:
+        """The number of steps in a run over `records` training records."""
+        return self.steps or max(1, round(self.epochs * (records // self.batch_size)))
+
+    def validation_interval(self, records: int) -> int:
+        """The number of steps between validations."""
+        return self.validate_every or max(1, records // self.batch_size)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,0 +1,75 @@
+"""Where arrays live: weights on every device, and each batch split among them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+from agira_jax.core.config import require
+from agira_jax.core.errors import UserError
+from agira_jax.core.training.task import PRECISIONS, Batch, Tree
+
+BATCH_AXIS = "batch"
+
+
+def compute_dtype(precision: str) -> Any:
+    """The type of activations. "auto" is bfloat16 on an accelerator and float32 on a CPU."""
+    require(precision in PRECISIONS, "precision", precision, f"one of {', '.join(PRECISIONS)}")
+    if precision == "auto":
+        precision = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+    return jnp.bfloat16 if precision == "bfloat16" else jnp.float32
+
+
+def is_first_host() -> bool:
+    """Whether this is the process that writes logs, checkpoints and the export."""
+    return jax.process_index() == 0
+
+
+def make_mesh(devices: Sequence[Any] | None = None) -> Mesh:
+    """One axis over `devices`, by default those of every host."""
+    # Host order, so that the global batch is the hosts' shares one after another.
+    ordered = sorted(devices or jax.devices(), key=lambda device: device.process_index)
+    return Mesh(np.array(ordered), (BATCH_AXIS,), axis_types=(AxisType.Auto,))
+
+
+def replicated(mesh: Mesh) -> NamedSharding:
+    """The sharding of an array that every device holds whole."""
+    return NamedSharding(mesh, PartitionSpec())
+
+
+def replicate(tree: Tree, mesh: Mesh) -> Tree:
+    """Puts a tree, which every host must have alike, on every device."""
+    sharding = replicated(mesh)
+    if not mesh.is_multi_process:
+        return jax.device_put(tree, sharding)
+    return jax.tree.map(
+        lambda leaf: jax.make_array_from_process_local_data(sharding, np.asarray(leaf)), tree
+    )
+
+
+def shard_batch(batch: Batch, mesh: Mesh, axis: int = 0) -> Batch:
+    """Starts the transfer of this host's share of a batch. Scalars go to every device."""
+    split = NamedSharding(mesh, PartitionSpec(*[None] * axis, BATCH_AXIS))
+
+    def place(leaf: Any) -> jax.Array:
+        array = np.asarray(leaf)
+        if array.ndim <= axis:
+            return jax.make_array_from_process_local_data(replicated(mesh), array)
+        if array.shape[axis] % len(mesh.local_devices):
+            raise UserError(f"train.batch_size must be a multiple of the {mesh.size} devices.")
+        return jax.make_array_from_process_local_data(split, array)
+
+    return jax.tree.map(place, batch)
+
+
+def local(tree: Tree) -> Tree:
+    """This host's copy of replicated arrays, on one device. Nothing is transferred."""
+    return jax.tree.map(lambda leaf: leaf.addressable_data(0), tree)
+
+
+def to_host(tree: Tree) -> Tree:
+    """NumPy copies of replicated arrays, which stay valid after the arrays are donated."""
+    return jax.tree.map(np.array, jax.device_get(local(tree)))

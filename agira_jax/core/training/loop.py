@@ -1,0 +1,210 @@
+"""The one training loop."""
+
+import collections
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from agira_jax.core.config import require
+from agira_jax.core.console import say, warn
+from agira_jax.core.data.loader import load_batches
+from agira_jax.core.errors import UserError
+from agira_jax.core.storage import checksum
+from agira_jax.core.training import checkpoints, devices, hosts
+from agira_jax.core.training.interrupts import StopRequest, deferred_signals, obey
+from agira_jax.core.training.memory import explaining_memory
+from agira_jax.core.training.programs import Programs
+from agira_jax.core.training.progress import RunProgress
+from agira_jax.core.training.recorder import Recorder
+from agira_jax.core.training.run_folder import RunFolder
+from agira_jax.core.training.step import initial_state, make_step
+from agira_jax.core.training.task import (
+    Batch,
+    BatchSource,
+    LoopSettings,
+    Stage,
+    Task,
+    TrainState,
+    Tree,
+)
+from agira_jax.core.trees import named_leaves
+
+
+def train(
+    task: Task, settings: LoopSettings, run: RunFolder, seed: int = 0, workers: int = 0
+) -> TrainState:
+    """Trains from the run's newest checkpoint to the end of the last stage.
+
+    Returns the state as NumPy arrays: the best one if the task names a metric, else the last.
+    """
+    settings.check()
+    require(workers >= 0, "data.workers", workers, "at least 0")
+    mesh, total = devices.make_mesh(), task.stages[-1].until
+    divides = settings.batch_size % mesh.size == 0
+    require(divides, "train.batch_size", settings.batch_size, f"a multiple of {mesh.size} devices")
+    with explaining_memory(settings):
+        state, start, notes = _starting_point(task, run, mesh)
+        if start < total:
+            frozen = devices.replicate(task.frozen, mesh)
+            programs = _compile(task, state, frozen, start, mesh, seed)
+            with (
+                deferred_signals() as stop,
+                Recorder(run, start, notes, settings.keep_checkpoints) as recorder,
+                RunProgress(start, total, run.writes) as progress,
+            ):
+                loop = _Loop(task, settings, mesh, frozen, recorder, progress, stop, state, start)
+                loop.run(programs, workers)
+            state, notes = loop.state, recorder.notes
+        last = checkpoints.Checkpoint(total, named_leaves(devices.to_host(state)), notes)
+    if notes.best_step not in (None, total):
+        last = hosts.on_first_host(lambda: checkpoints.load_best(run.checkpoints, last))
+        _tell(f"Keeping step {last.step}, which had the best validation {task.best_metric}")
+    hosts.leave_cluster()
+    return last.state(state)
+
+
+def _starting_point(
+    task: Task, run: RunFolder, mesh: Mesh
+) -> tuple[TrainState, int, checkpoints.Notes]:
+    state = initial_state(task.params, task.extras, task.optimizer, mesh)
+    frozen_checksum = checksum(named_leaves(task.frozen))
+    newest = hosts.on_first_host(lambda: checkpoints.load_newest(run.checkpoints, set_aside=True))
+    if newest is None:
+        return state, 0, checkpoints.Notes(frozen_checksum)
+    if newest.notes.frozen_checksum != frozen_checksum and run.writes:
+        warn("the frozen weights differ from those that this run began with")
+    finished = newest.step >= task.stages[-1].until
+    _tell(f"{'Already finished at' if finished else 'Resuming from'} step {newest.step}")
+    return devices.replicate(newest.state(state), mesh), newest.step, newest.notes
+
+
+def _compile(
+    task: Task, state: TrainState, frozen: Tree, start: int, mesh: Mesh, seed: int
+) -> list[tuple[Stage, Programs]]:
+    """Compiles every remaining stage now, so that a late one cannot fail hours into the run."""
+    compiled = []
+    for stage in task.stages:
+        if stage.until <= start:
+            continue
+        _tell(f"Compiling {stage.name} for {mesh.size} x {mesh.local_devices[0].device_kind}")
+        programs = Programs(make_step(stage.objective, task.optimizer, mesh, seed, task.constrain))
+        for example in stage.batches.examples(jax.process_index(), jax.process_count()):
+            programs.prepare(state, frozen, devices.shard_batch(example, mesh, task.batch_axis))
+        compiled.append((stage, programs))
+        start = stage.until
+    return compiled
+
+
+@dataclasses.dataclass
+class _Loop:
+    """A run in progress. `step` counts the steps that `state` has taken."""
+
+    task: Task
+    settings: LoopSettings
+    mesh: Mesh
+    frozen: Tree
+    recorder: Recorder
+    progress: RunProgress
+    stop: StopRequest
+    state: TrainState
+    step: int
+
+    def run(self, stages: Sequence[tuple[Stage, Programs]], workers: int) -> None:
+        share = jax.process_index(), jax.process_count()
+        for stage, programs in stages:
+            batch_at = functools.partial(_read, stage.batches, *share)
+            with load_batches(batch_at, self.step, stage.until, workers) as batches:
+                for batch in self._on_devices(batches):
+                    self.state, metrics = programs(self.state, self.frozen, batch)
+                    self.step += 1
+                    self.recorder.hold(self.step, metrics)
+                    if jax.default_backend() == "cpu":
+                        # Queued steps would gain nothing here, and would delay a Ctrl-C.
+                        jax.block_until_ready(metrics)
+                    self.progress.advance(stage.name, self.step)
+                    self._after_step(stage)
+        hosts.on_first_host(self.recorder.wait)
+        if number := hosts.largest(self.stop.number):
+            self._save_and_exit(number)
+
+    def _on_devices(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """Keeps one batch in transfer while the one before it is used."""
+        placed = (devices.shard_batch(batch, self.mesh, self.task.batch_axis) for batch in batches)
+        try:
+            ahead = collections.deque(itertools.islice(placed, 1))
+            while ahead:
+                ahead.extend(itertools.islice(placed, 1))
+                yield ahead.popleft()
+        except (UserError, OSError):
+            # The steps so far are sound. A signal to the whole job kills workers that are starting.
+            if self.stop.number and not self.mesh.is_multi_process:
+                self._save_and_exit(self.stop.number)
+            self.recorder.save(self.step, self.state)
+            self.recorder.wait()
+            raise
+
+    def _after_step(self, stage: Stage) -> None:
+        task, step = self.task, self.step
+        last = step == task.stages[-1].until
+        validating = task.validate is not None and (last or _due(step, task.validate_every))
+        saving = step == stage.until or _due(step, self.settings.checkpoint_every)
+        logging = validating or last or step == 1 or _due(step, self.settings.log_every)
+        if logging:
+            values = self.recorder.read()
+            if validating:
+                results = self._validate()
+                values |= {f"val_{name.removeprefix('val_')}": x for name, x in results.items()}
+                if task.best_metric and results:
+                    saving |= self.recorder.is_best(step, results[task.best_metric])
+            self.recorder.log(step, values)
+            self.progress.report(stage.name, step, values)
+        if saving:
+            self.recorder.save(step, self.state)
+        # Hosts must stop at the same step, and agreeing makes them wait for their devices.
+        if (logging or not self.mesh.is_multi_process) and (
+            number := hosts.largest(self.stop.number)
+        ):
+            self._save_and_exit(number)
+
+    def _validate(self) -> dict[str, float]:
+        assert self.task.validate is not None
+        seen = devices.local(self.state)
+        results, new = self.task.validate(seen, devices.local(self.frozen))
+        old_leaves, structure = jax.tree.flatten(self.state)
+        pairs = enumerate(zip(jax.tree.leaves(seen), jax.tree.leaves(new), strict=True))
+        # The first host's results hold for all, so that the replicas cannot drift apart.
+        results, changed = hosts.on_first_host(
+            lambda: (
+                {name: float(value) for name, value in results.items()},
+                {index: np.array(now, was.dtype) for index, (was, now) in pairs if now is not was},
+            )
+        )
+        placed = devices.replicate(changed, self.mesh)
+        self.state = jax.tree.unflatten(
+            structure, [placed.get(index, leaf) for index, leaf in enumerate(old_leaves)]
+        )
+        return results
+
+    def _save_and_exit(self, number: int) -> None:
+        self.recorder.save(self.step, self.state)
+        hosts.on_first_host(self.recorder.wait)
+        _tell(f"Saved step {self.step}. The same command resumes from there.")
+        obey(number)
+
+
+def _read(source: BatchSource, host: int, count: int, step: int) -> Batch:
+    return source.batch(step, host, count)
+
+
+def _due(step: int, interval: int) -> bool:
+    return interval > 0 and step % interval == 0
+
+
+def _tell(message: str) -> None:
+    if devices.is_first_host():
+        say(message)

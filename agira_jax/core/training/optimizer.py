@@ -1,0 +1,45 @@
+"""AdamW as both systems use it."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.typing import ArrayLike
+
+from agira_jax.core.training.task import Tree
+
+
+def warmup_cosine(peak: float, warmup_steps: int, steps: int, final: float = 0.0) -> optax.Schedule:
+    """Rises linearly to `peak`, then falls along a half cosine to `final` at `steps`.
+
+    The first step already has a rate, and a run may be shorter than its warm-up.
+    """
+
+    def rate(step: ArrayLike) -> jax.Array:
+        done = jnp.asarray(step, jnp.float32)
+        progress = jnp.clip((done - warmup_steps) / max(steps - warmup_steps, 1), 0, 1)
+        falling = final + (peak - final) * (1 + jnp.cos(jnp.pi * progress)) / 2
+        return jnp.where(done < warmup_steps, peak * (done + 1) / max(warmup_steps, 1), falling)
+
+    return rate
+
+
+def decay_mask(params: Tree) -> Tree:
+    """Marks the matrices. Biases, norms and scalars are not decayed."""
+    return jax.tree.map(lambda weight: weight.ndim > 1, params)
+
+
+def adamw(
+    schedule: optax.ScalarOrSchedule,
+    weight_decay: float,
+    b1: float = 0.9,
+    b2: float = 0.999,
+    clip_norm: float = 0.0,
+    mask: Callable[[Tree], Tree] = decay_mask,
+) -> optax.GradientTransformation:
+    """AdamW, after clipping the gradient's global norm if `clip_norm` is above 0."""
+    return optax.chain(
+        optax.clip_by_global_norm(clip_norm) if clip_norm else optax.identity(),
+        optax.adamw(schedule, b1, b2, weight_decay=weight_decay, mask=mask),
+    )

@@ -1,0 +1,159 @@
+"""The run folder: one run's own, and resumed only with the settings and data that began it."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from agira_jax.core.config import flatten
+from agira_jax.core.errors import UserError
+from agira_jax.core.storage import read_description, write_description
+from agira_jax.core.training.devices import is_first_host
+from agira_jax.core.training.hosts import on_first_host
+
+# These change how a run is carried out, and not what it computes.
+MAY_DIFFER = frozenset(
+    {"data.workers", "train.log_every", "train.checkpoint_every", "train.keep_checkpoints"}
+    | {"train.micro_batches", "train.remat"}
+)
+_RESULTS = ("checkpoints", "export", "metrics.jsonl", "tensorboard", "report.html", "evaluation")
+
+
+@dataclasses.dataclass(frozen=True)
+class RunFolder:
+    """A run's place on disk. `data` is its data set's fingerprint."""
+
+    path: Path
+    settings: dict[str, Any]
+    data: str
+    # Whether this process is the one that writes the folder.
+    writes: bool = False
+
+    @property
+    def checkpoints(self) -> Path:
+        """The folder of checkpoints, one for each saved step."""
+        return self.path / "checkpoints"
+
+    @property
+    def export(self) -> Path:
+        """Where the finished model goes."""
+        return self.path / "export"
+
+
+def default_workdir(system: str, settings: Any) -> Path:
+    """`runs/SYSTEM-PRESETS-HASH`: the same command finds it again, and no other does."""
+    values = dict(flatten(_plain(settings)))
+    if values.get("data.path"):
+        values["data.path"] = str(Path(values["data.path"]).expanduser().resolve())
+    decisive = sorted(item for item in values.items() if item[0] not in MAY_DIFFER)
+    digest = hashlib.sha256(json.dumps(decisive).encode()).hexdigest()[:8]
+    return Path("runs", "-".join([system, *re.findall(r"\w+", values.get("preset", "")), digest]))
+
+
+@contextlib.contextmanager
+def open_run(
+    system: str,
+    settings: Any,
+    workdir: str | os.PathLike[str] | None = None,
+    *,
+    data: str,
+    overwrite: bool = False,
+) -> Iterator[RunFolder]:
+    """Starts or resumes a run, and keeps other runs out of its folder until the block ends."""
+    path = Path(workdir or default_workdir(system, settings)).expanduser().absolute()
+    run = RunFolder(path, _plain(settings), data, is_first_host())
+    with contextlib.ExitStack() as stack:
+
+        def claim() -> None:
+            if path.exists() and not path.is_dir():
+                raise UserError(f"{path} is a file. Give --workdir a folder.")
+            path.mkdir(parents=True, exist_ok=True)
+            try:
+                stack.enter_context(filelock.FileLock(path / ".lock", timeout=0))
+            except filelock.Timeout:
+                raise UserError(
+                    f"{path} is in use by another run. Wait for it, or give another --workdir."
+                ) from None
+            _begin(run, system, overwrite)
+
+        on_first_host(claim)
+        yield run
+
+
+def read_run(workdir: str | os.PathLike[str], system: str) -> RunFolder:
+    """Opens a run folder for reading. The run may still be going."""
+    path = Path(workdir).expanduser().absolute()
+    stored = read_description(path / "config.json")
+    if stored.get("kind") != "run":
+        raise UserError(f"{path} is not a run folder. Give the --workdir of a training run.")
+    if stored["system"] != system:
+        raise UserError(f"{path} holds a run of {stored['system']}, not of {system}.")
+    return RunFolder(path, stored["config"], stored["data_fingerprint"])
+
+
+def _begin(run: RunFolder, system: str, overwrite: bool) -> None:
+    file = run.path / "config.json"
+    if read_description(file).get("kind") == "run":
+        earlier = read_run(run.path, system)
+        if overwrite:
+            _remove_results(run.path)
+        # A run that never saved, perhaps for lack of memory, has nothing to lose.
+        saved = run.export.exists() or any(p.name.isdecimal() for p in run.checkpoints.glob("*"))
+        if saved and (differences := _differences(earlier, run)):
+            raise UserError(
+                f"{run.path} holds a run that differs from this one: {'; '.join(differences)}. "
+                "Resume it with its own settings, give another --workdir, or pass --overwrite to "
+                "discard it."
+            )
+    elif held := [name for name in ("config.json", *_RESULTS) if (run.path / name).exists()]:
+        raise UserError(
+            f"{run.path} holds {held[0]}, but is not a run folder, or its config.json is damaged. "
+            "Give another --workdir."
+        )
+    description = {
+        "kind": "run",
+        "system": system,
+        "data_fingerprint": run.data,
+        "config": run.settings,
+    }
+    # A finished run can then be opened again on a full disk.
+    if not description.items() <= read_description(file).items():
+        write_description(file, description)
+
+
+def _differences(earlier: RunFolder, run: RunFolder) -> list[str]:
+    old, new = dict(flatten(earlier.settings)), dict(flatten(run.settings))
+    # The data may move, as its fingerprint is compared. A key that only one side knows comes from
+    # another release, whose defaults keep the old behaviour.
+    found = [
+        f"{key} was {old[key]!r} and is now {value!r}"
+        for key, value in new.items()
+        if key not in MAY_DIFFER | {"data.path"} and old.get(key, value) != value
+    ]
+    if earlier.data != run.data:
+        found.append(
+            f"the data differs (data.path was {old.get('data.path')!r} with fingerprint "
+            f"{earlier.data[:12]}, and is now {new.get('data.path')!r} with {run.data[:12]})"
+        )
+    return found
+
+
+def _remove_results(path: Path) -> None:
+    for result in (path / name for name in _RESULTS):
+        if result.is_dir() and not result.is_symlink():
+            shutil.rmtree(result)
+        else:
+            result.unlink(missing_ok=True)
+
+
+def _plain(settings: Any) -> dict[str, Any]:
+    values = settings if isinstance(settings, Mapping) else dataclasses.asdict(settings)
+    return json.loads(json.dumps(values))

@@ -1,0 +1,48 @@
+"""What a command does before its first JAX array."""
+
+import os
+from pathlib import Path
+
+import jax
+
+from agira_jax.core.cache import cache_directory
+from agira_jax.core.console import warn
+from agira_jax.core.training.hosts import join_cluster
+
+
+def start_runtime(cluster: bool = True) -> None:
+    """Joins the other hosts, keeps compiled programs between runs, and points out an idle GPU.
+
+    A command that only ever runs as one process passes `cluster=False`.
+    """
+    if cluster:
+        join_cluster()
+    _cache_compilations()
+    if hint := idle_gpu_hint():
+        warn(hint)
+
+
+def idle_gpu_hint(devices: Path = Path("/dev")) -> str | None:
+    """What to do if there is an NVIDIA GPU that JAX does not use, and nobody asked for that."""
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    present = any(devices.glob("nvidia[0-9]*"))
+    if not present or hidden or jax.config.jax_platforms or jax.default_backend() != "cpu":
+        return None
+    return (
+        "this machine has an NVIDIA GPU, but JAX is running on the CPU. Install the `cuda` extra: "
+        "pip install 'agira-jax[cuda]', or pip install -e '.[cuda]' in a checkout. "
+        "JAX_PLATFORMS=cpu keeps the CPU and silences this."
+    )
+
+
+def _cache_compilations() -> None:
+    if jax.config.jax_compilation_cache_dir is not None:
+        return
+    folder = cache_directory() / "compiled"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return  # A read-only home only costs time.
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
