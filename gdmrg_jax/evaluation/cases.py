@@ -1,0 +1,62 @@
+"""Which images of a data set are scored, and against what."""
+
+import pandas as pd
+
+from agira_jax.core.data.dataset import BLANK, Dataset
+from agira_jax.core.data.studies import link_studies
+from agira_jax.core.errors import UserError
+from gdmrg_jax.labeler import LABELS
+
+# Other data sets' names for what is exactly one of the labels.
+_SYNONYMS = {
+    "opacity": "lung opacity",
+    "airspace opacity": "lung opacity",
+    "effusion": "pleural effusion",
+    "pulmonary edema": "edema",
+    "pleural thickening": "pleural other",
+    "nodule/mass": "lung lesion",
+}
+
+
+def select_cases(dataset: Dataset, split: str, per: str) -> pd.DataFrame:
+    """Returns the manifest rows of `split` (or "all") that have a reference or a label."""
+    cases = _with_references(dataset, split, per)
+    if cases.empty:
+        held = ", ".join(sorted(set(dataset.manifest["split"]) - {""}) or ["none"])
+        raise UserError(
+            f"{dataset.path} has no split {split!r}; its splits are {held}. Choose one, or all, "
+            "with --split"
+        )
+    is_labelled = own_labels(dataset, cases, "negative").notna().any(axis=1)
+    cases = cases[(cases["reference"] != "") | is_labelled]
+    if cases.empty:
+        raise UserError(
+            f"split {split!r} of {dataset.path} has no reports, and no label that a report could "
+            "be checked against. To write reports without scoring them, use gdmrg_jax.generate"
+        )
+    return cases
+
+
+def training_references(dataset: Dataset, per: str) -> list[str]:
+    """Returns the train split's reports, from which the baseline and the rare words come."""
+    return [text for text in _with_references(dataset, "train", per)["reference"] if text]
+
+
+def own_labels(dataset: Dataset, cases: pd.DataFrame, uncertain: str) -> pd.DataFrame:
+    """Returns 1, 0 or NaN for each of the data set's labels that the labeler also knows."""
+    known: dict[str, pd.Series] = {}
+    for name in sorted(dataset.labels.columns, key=lambda name: name not in LABELS):
+        label, values = _SYNONYMS.get(name, name), dataset.labels.loc[cases.index, name]
+        if label in LABELS and values.notna().any():
+            known.setdefault(label, values.replace({BLANK: 0, -1: int(uncertain == "positive")}))
+    ordered = {label: known[label] for label in LABELS if label in known}
+    return pd.DataFrame(ordered, index=cases.index, dtype=float)
+
+
+def _with_references(dataset: Dataset, split: str, per: str) -> pd.DataFrame:
+    rows = dataset.manifest
+    if per == "study":
+        studies = link_studies(rows)
+        rows = rows.loc[studies["frontal"].where(studies["frontal"] >= 0, studies["lateral"])]
+    rows = rows if split == "all" else rows[rows["split"] == split]
+    return rows.assign(reference=rows["findings"].where(rows["findings"] != "", rows["report"]))
