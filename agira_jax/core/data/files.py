@@ -1,9 +1,10 @@
 """Finding the file that a table's cell means."""
 
 # A table can name 400,000 files, and os.path is several times quicker than pathlib.
-# ruff: noqa: PTH
+# ruff: noqa: PTH100, PTH111, PTH113, PTH116, PTH118, PTH120, PTH122
 
 import collections
+import fnmatch
 import functools
 import os
 import re
@@ -45,9 +46,12 @@ def find_named(folder: Path, *patterns: str, depth: int = 2) -> Path | None:
         entries = [entry for parent in level for entry in _entries(parent)]
         for pattern in patterns:
             for entry in entries:
-                if Path(entry.name.lower()).match(pattern.lower()):
+                if fnmatch.fnmatchcase(entry.name.lower(), pattern.lower()):
                     return Path(entry.path)
         level = [Path(entry.path) for entry in entries if entry.is_dir()]
+        # So many folders are patients or studies, and no table lies among them.
+        if len(level) > 200:
+            break
     return None
 
 
@@ -69,6 +73,7 @@ class FileFinder:
     def __init__(self, folder: Path, *, search: bool) -> None:
         self._folder, self._search = os.path.abspath(folder), search
         self._listing = functools.lru_cache(maxsize=4096)(self._list)
+        self._endings = functools.cache(self._index_endings)
 
     def find_all(self, names: Iterable[str]) -> list[str]:
         """Returns each name's absolute path, or "" where there is no single such file."""
@@ -105,9 +110,8 @@ class FileFinder:
                 return _single(matches, name)
         if not self._search or not parts:
             return ""
-        key = _key(name)
-        matches = [path for path in self._index.get(key[-1], ()) if _ends_with(_key(path), key)]
-        return _single(matches, name)
+        key = tuple(_key(name))
+        return _single(self._endings(len(key)).get(key, []), name)
 
     def _descend(self, parts: list[str]) -> list[str]:
         paths = [self._folder]
@@ -123,11 +127,16 @@ class FileFinder:
 
     @staticmethod
     def _list(folder: str) -> dict[str, list[str]]:
-        return _by_stem(entry.path for entry in _entries(Path(folder)))
+        by_stem = collections.defaultdict(list)
+        for entry in _entries(Path(folder)):
+            by_stem[stem_of(entry.name)].append(entry.path)
+        return by_stem
 
-    @functools.cached_property
-    def _index(self) -> dict[str, list[str]]:
-        return _by_stem(walk_files(Path(self._folder)))
+    def _index_endings(self, length: int) -> dict[tuple[str, ...], list[str]]:
+        by_ending = collections.defaultdict(list)
+        for path in walk_files(Path(self._folder)):
+            by_ending[tuple(_key(path)[-length:])].append(path)
+        return by_ending
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
@@ -136,13 +145,6 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
             return sorted((e for e in entries if e.name[0] != "."), key=lambda e: e.name)
     except OSError:
         return []
-
-
-def _by_stem(paths: Iterable[str]) -> dict[str, list[str]]:
-    index = collections.defaultdict(list)
-    for path in paths:
-        index[stem_of(path)].append(path)
-    return dict(index)
 
 
 def _single(matches: list[str], name: str) -> str:

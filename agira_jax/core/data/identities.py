@@ -44,19 +44,24 @@ def assign_splits(rows: pd.DataFrame, seed: int) -> pd.Series:
     """Extends the given splits over each patient, or draws them where none is given.
 
     A draw gives a tenth of the patients each to `val` and `test`. Patients who share an image stay
-    together. The order is a hash of the id, so it does not depend on the order of the rows.
+    together.
     """
     check_patient_splits(rows)
     given = rows[rows["split"] != ""].drop_duplicates("patient").set_index("patient")["split"]
     if len(given):
         return rows["patient"].map(given).fillna("").astype("str")
     groups = _linked_patients(rows)
-    order = sorted(
-        groups.unique(), key=lambda name: hashlib.sha256(f"{seed}:{name}".encode()).digest()
-    )
+    order = shuffled(groups, seed)
     held_out = max(1, round(_HELD_OUT_SHARE * len(order))) if len(order) >= 3 else 0
     splits = ["test"] * held_out + ["val"] * held_out + ["train"] * (len(order) - 2 * held_out)
     return groups.map(dict(zip(order, splits, strict=True)))
+
+
+def shuffled(patients: pd.Series, seed: int) -> list[str]:
+    """Returns the distinct patients in an order that depends only on their ids and the seed."""
+    return sorted(
+        set(patients), key=lambda name: hashlib.sha256(f"{seed}:{name}".encode()).digest()
+    )
 
 
 def _patients(rows: pd.DataFrame) -> pd.Series:

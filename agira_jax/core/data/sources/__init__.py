@@ -1,1 +1,1 @@
-"""One file for each layout that `prepare` reads. Each has a `list_images` that returns a Listing."""
+"""The layouts that `prepare` reads. Each file has a `list_images` that returns a Listing."""

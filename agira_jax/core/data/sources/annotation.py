@@ -4,7 +4,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from agira_jax.core.data.spellings import split_named
+from agira_jax.core.data.files import FileFinder, find_named, stem_of
+from agira_jax.core.data.listing import Listing, PrepareOptions
+from agira_jax.core.data.sources.mimic import view_positions
+from agira_jax.core.data.spellings import projection_in, split_named
+from agira_jax.core.data.tables import read_table
 from agira_jax.core.data.text_files import read_json
 from agira_jax.core.errors import UserError
 
@@ -41,3 +45,38 @@ def read_annotation(path: Path) -> pd.DataFrame:
     if not rows:
         raise UserError(f"{path} holds no record")
     return pd.DataFrame(rows)
+
+
+def annotated_images(path: Path, records: pd.DataFrame, options: PrepareOptions) -> Listing:
+    """Lists the images of records that have one `image_path` each. They lie in `images/`."""
+    if records["image_path"].isna().any():
+        raise UserError(f"{path} has a record with no image_path")
+    names = records["image_path"].astype("str").str.replace("\\", "/")
+    root = options.images or find_named(path.parent, "images", depth=0) or path.parent
+    ids = names.str.extract(r"(?:^|/)p(?P<patient>\d{8})/s(?P<study>\d{8})/")
+    folders = names.str.extract(r"(?:^|/)(CXR[^/]+)/")[0]
+    rows = pd.DataFrame(
+        {
+            "image": names,
+            "file": FileFinder(root, search=True).find_all(names),
+            "findings": records["report"],
+            "split": records["split"],
+            "source_id": records["id"],
+        }
+    )
+    study = _given(records["study_id"]).fillna(ids["study"]).fillna(folders)
+    rows["study"] = study.fillna(_given(records["id"]))
+    rows["patient"] = _given(records["subject_id"]).fillna(ids["patient"]).fillna(rows["study"])
+    stems = names.map(stem_of)
+    if options.projections:
+        metadata = read_table(options.projections, ["dicom_id", "viewposition"])
+        views = dict(zip(metadata["dicom_id"], view_positions(metadata), strict=True))
+        # The literature scores every record, so one with a rare view is kept and guessed.
+        rows["projection"] = stems.map(views).fillna("").map(projection_in)
+    elif not options.guess_views:
+        rows["projection"] = stems.map({"0": "frontal", "1": "lateral"})
+    return Listing(rows, root, unstated_view="guess")
+
+
+def _given(cells: pd.Series) -> pd.Series:
+    return cells.mask(cells == "")

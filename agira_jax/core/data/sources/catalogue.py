@@ -3,15 +3,37 @@
 import dataclasses
 from pathlib import Path
 
+from agira_jax.core.data.dates import DATE_ORDERS
 from agira_jax.core.data.listing import Listing, PrepareOptions
-from agira_jax.core.data.sources import openi, phantom
+from agira_jax.core.data.sources import (
+    chexpert,
+    folder,
+    mimic,
+    nih,
+    openi,
+    phantom,
+    promptmrg,
+    r2gen,
+    rsna,
+    table,
+    vindr,
+)
 from agira_jax.core.errors import UserError
 
 _FOR_ALL = {"size", "seed", "strict", "overwrite", "workers", "resplit", "evaluation_labels"}
 _FOR_FILES = _FOR_ALL | {"images", "masks", "chexmask", "min_mask_quality", "guess_views"}
 _SOURCES = {
+    "table": (table, _FOR_FILES | {"columns", "date_order", "encoding", "sheet", "reports"}),
+    "folder": (folder, _FOR_FILES - {"images"}),
     "phantom": (phantom, _FOR_ALL | {"patients"}),
     "openi": (openi, _FOR_FILES | {"splits", "projections", "reports"}),
+    "mimic": (mimic, _FOR_FILES | {"splits", "reports"}),
+    "r2gen": (r2gen, _FOR_FILES | {"projections"}),
+    "promptmrg": (promptmrg, _FOR_FILES | {"projections"}),
+    "nih": (nih, _FOR_FILES | {"splits"}),
+    "chexpert": (chexpert, _FOR_FILES),
+    "rsna": (rsna, _FOR_FILES | {"splits"}),
+    "vindr": (vindr, _FOR_FILES),
 }
 
 
@@ -36,6 +58,12 @@ def check_request(source: str, path: Path | None, options: PrepareOptions) -> No
     for name, least in (("size", 16), ("patients", 1), ("workers", 0), ("seed", 0)):
         if getattr(options, name) < least:
             raise UserError(f"--{name} must be at least {least}, not {getattr(options, name)}")
+    if options.date_order not in (None, *DATE_ORDERS):
+        raise UserError(f"--date-order is one of {', '.join(DATE_ORDERS)}")
+    if options.chexmask and options.chexmask.is_dir():
+        raise UserError("--chexmask takes one of CheXmask's CSV files, not a folder")
+    if options.images and options.images.is_file() and source != "openi":
+        raise UserError(f"--images takes a folder; unpack {options.images} first")
     if not 0 <= options.min_mask_quality <= 1:
         raise UserError("--min-mask-quality is a Dice score, from 0 to 1")
 

@@ -1,0 +1,21 @@
+"""A folder of images. DICOM headers give the patient, study, time and view."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from agira_jax.core.data.images import find_images
+from agira_jax.core.data.listing import Listing, PrepareOptions
+
+
+def list_images(path: Path, options: PrepareOptions, scratch: Path) -> Listing:
+    """Lists the images at any depth. With no reports to train on, all are in the test split."""
+    out = scratch.parents[1]
+    files = [
+        str(file)
+        for file in find_images([path])
+        if file != out / "contact_sheet.png"
+        and not (options.masks and options.masks != path and file.is_relative_to(options.masks))
+    ]
+    rows = pd.DataFrame({"image": files, "file": files, "split": "test"})
+    return Listing(rows, path if path.is_dir() else path.parent)

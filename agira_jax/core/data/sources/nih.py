@@ -1,0 +1,67 @@
+"""NIH ChestX-ray14, with its lesion boxes."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from agira_jax.core.data.dates import parse_times
+from agira_jax.core.data.files import FileFinder, find_named, require_named, stem_of
+from agira_jax.core.data.identities import shuffled
+from agira_jax.core.data.listing import Listing, PrepareOptions
+from agira_jax.core.data.sources.boxes import box_table
+from agira_jax.core.data.spellings import finding_name
+from agira_jax.core.data.table_labels import named_labels
+from agira_jax.core.data.tables import read_table
+from agira_jax.core.data.text_files import decode_text, read_bytes
+from agira_jax.core.errors import UserError
+
+_RENAMED = {"effusion": "pleural effusion", "infiltrate": "infiltration"}
+# Boxes are drawn on the published 1024 px images, whatever size a copy has.
+_SIDE = 1024
+
+
+def list_images(path: Path, options: PrepareOptions, scratch: Path) -> Listing:
+    """Lists the Data_Entry table. The follow-up number stands in for the time."""
+    entries = require_named(path, "Data_Entry*.csv") if path.is_dir() else path
+    root = entries.parent
+    required = ["image_index", "finding_labels", "follow-up_#", "patient_id", "view_position"]
+    table = read_table(entries, required)
+    stems = table["image_index"].map(stem_of)
+    rows = pd.DataFrame(
+        {
+            "image": table["image_index"],
+            "file": FileFinder(options.images or root, search=True).find_all(table["image_index"]),
+            "patient": table["patient_id"],
+            "study": stems,
+            "time": parse_times(table["follow-up_#"], f"{entries}, column Follow-up #"),
+            "projection": table["view_position"],
+            "split": _splits(root, options, stems, table["patient_id"]),
+        }
+    )
+    labels = named_labels(table["finding_labels"]).rename(columns=_RENAMED)
+    boxes = None
+    if box_file := find_named(root, "BBox_List*.csv", depth=0):
+        # The header "Bbox [x,y,w,h]" is not quoted, so the four numbers go by position.
+        drawn = read_table(box_file, ["image_index", "finding_label"])
+        names = drawn["finding_label"].map(finding_name).replace(_RENAMED)
+        images = drawn["image_index"].map(stem_of)
+        boxes = box_table(
+            stems, images, names, drawn.iloc[:, 2:6], box_file, corners=False, side=_SIDE
+        )
+    return Listing(rows, options.images or root, labels, boxes=boxes)
+
+
+def _splits(
+    root: Path, options: PrepareOptions, stems: pd.Series, patients: pd.Series
+) -> pd.Series:
+    """The official test list, with a tenth of the other patients as `val`; else all `test`."""
+    place = options.splits or root
+    test_list = place if place.is_file() else find_named(place, "test_list*.txt", depth=0)
+    if test_list is None:
+        if options.splits:
+            raise UserError(f"{place} holds no test_list.txt")
+        return pd.Series("test", stems.index)
+    tested = stems.isin(set(map(stem_of, decode_text(read_bytes(test_list)).split())))
+    others = shuffled(patients[~tested], options.seed)
+    validated = patients.isin(others[: round(len(others) / 10)])
+    return pd.Series("train", stems.index).mask(validated, "val").mask(tested, "test")

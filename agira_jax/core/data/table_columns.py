@@ -1,0 +1,103 @@
+"""Which of a user's columns plays which part."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from agira_jax.core.console import warn
+from agira_jax.core.data.listing import PrepareOptions
+from agira_jax.core.data.mask_folder import MASK_COLUMNS
+from agira_jax.core.data.spellings import EMPTY_CELLS
+from agira_jax.core.data.tables import MissingColumnError, column_name, read_table
+from agira_jax.core.errors import UserError
+
+TEXT_ROLES = ("report", "findings", "impression", "report_file")
+ROLES = ("image", *TEXT_ROLES, "patient", "study", "time", "view", "split", *MASK_COLUMNS, "labels")
+
+# Other spellings of a role's own name.
+_SPELLINGS = {
+    "patient": ("patientid",),
+    "study": ("studyid",),
+    "impression": ("impressions",),
+    "view": ("viewposition",),
+}
+# Names that may mean a role, or something else. They earn a hint, and are never taken unasked.
+_HINTS = {
+    "report": r".*(report|text|notes|caption)",
+    "patient": r".*(patient|subject|mrn|person)_?(id|no|number)?|pid",
+    "study": r".*(study|accession|exam|visit).*(id|no|number)|accession",
+    "time": r".*(date|datetime|timestamp|offset|days?)",
+    "view": r".*(view|projection|position)",
+    "split": r".*(split|subset|partition)|set",
+    "labels": r"label|finding|diagnosis|finding_labels|class",
+}
+
+
+def read_roles(path: Path, options: PrepareOptions) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Returns the columns that have a role, under its name, and the remaining columns."""
+    chosen = {column_name(role): column_name(name) for role, name in options.columns.items()}
+    if unknown := set(chosen) - set(ROLES):
+        raise UserError(
+            f"--column takes ROLE=YOUR_COLUMN, and {min(unknown)!r} is no role; "
+            f"the roles are {', '.join(ROLES)}"
+        )
+    required = list(dict.fromkeys(({"image": "image"} | chosen).values()))
+    try:
+        table = read_table(path, required, encoding=options.encoding, sheet=options.sheet)
+    except MissingColumnError as error:
+        raise UserError(
+            f"{error}. Name your own with --column ROLE=NAME, such as --column image=filename"
+        ) from None
+    columns = _by_spelling([name for name in table if name not in chosen.values()]) | chosen
+    rest = table.drop(columns=list(set(columns.values())))
+    _hint(columns, rest.columns)
+    roles = {role: _without_empty_marks(table[name]) for role, name in columns.items()}
+    for role in ("patient", "study"):
+        if role in roles:
+            roles[role] = _ids(roles[role], f"{path}, column {columns[role]}")
+    frame = pd.DataFrame(roles)
+    frame.attrs["names"] = columns
+    return frame, rest
+
+
+def _by_spelling(names: list[str]) -> dict[str, str]:
+    letters = {re.sub(r"[\W_]", "", name): name for name in reversed(names)}
+    found = {}
+    for role in ROLES:
+        for spelling in (role.replace("_", ""), *_SPELLINGS.get(role, ())):
+            if spelling in letters:
+                found.setdefault(role, letters[spelling])
+    return found
+
+
+def _hint(columns: Mapping[str, str], unused: Iterable[str]) -> None:
+    has_text = any(role in columns for role in TEXT_ROLES)
+    for role, pattern in _HINTS.items():
+        likely = [name for name in unused if re.fullmatch(pattern, name)]
+        if likely and role not in columns and not (role == "report" and has_text):
+            options = " or ".join(f"--column {role}={name}" for name in likely[:3])
+            warn(f"the table has no {role} column; if it has another name, pass {options}")
+
+
+def _without_empty_marks(cells: pd.Series) -> pd.Series:
+    marks = [text for text in cells.unique() if len(text) < 6 and text.lower() in EMPTY_CELLS]
+    return cells.mask(cells.isin([*marks, "None"]), "")
+
+
+def _ids(cells: pd.Series, where: str) -> pd.Series:
+    """Undoes what spreadsheets do to ids, and refuses what cannot be undone."""
+    distinct = [text for text in cells.unique() if text]
+    if rounded := [text for text in distinct if re.fullmatch(r"\d([.,]\d+)?[eE]\+\d+", text)]:
+        raise UserError(
+            f"{where}, line {cells.index[cells == rounded[0]][0]}: a spreadsheet has rounded the "
+            f"id to {rounded[0]}; export the column again as text"
+        )
+    if all(re.fullmatch(r"\d+(\.0)?", text) for text in distinct):
+        return cells.str.removesuffix(".0")
+    first_spelling = {text.lower(): text for text in reversed(distinct)}
+    if len(first_spelling) < len(distinct):
+        warn(f"{where}: ids that differ only in letter case are read as one")
+        return cells.str.lower().map({"": "", **first_spelling})
+    return cells

@@ -1,0 +1,72 @@
+"""Findings in a table: one column of names, or one column a finding."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from agira_jax.core.console import warn
+from agira_jax.core.data.dataset import BLANK
+from agira_jax.core.data.spellings import EMPTY_CELLS, finding_name
+from agira_jax.core.errors import UserError
+
+# In the order of CheXbert's outputs, which PromptMRG's annotation keeps.
+CHEXPERT_LABELS = (
+    *("enlarged cardiomediastinum", "cardiomegaly", "lung opacity", "lung lesion", "edema"),
+    *("consolidation", "pneumonia", "atelectasis", "pneumothorax", "pleural effusion"),
+    *("pleural other", "fracture", "support devices", "no finding"),
+)
+_FINDINGS = {
+    *CHEXPERT_LABELS,
+    *("effusion", "opacity", "nodule", "mass", "infiltration", "emphysema", "fibrosis", "hernia"),
+    *("pleural thickening", "low lung volumes", "tuberculosis", "normal", "abnormal"),
+}
+_NOT_FINDINGS = re.compile(r"unnamed.*|(.*_)?(id|index|row|fold|sex|gender|age|male|female|#)")
+_NUMBER = re.compile(r"([-+\u2212]?[01])([.,]0+)?")
+_WORDS = {
+    **dict.fromkeys(("yes", "y", "true", "positive", "pos", "present", "x"), 1.0),
+    **dict.fromkeys(("no", "n", "false", "negative", "neg", "absent"), 0.0),
+    **dict.fromkeys(("uncertain", "?"), -1.0),
+    "blank": BLANK,
+}
+
+
+def named_labels(cells: pd.Series) -> pd.DataFrame:
+    """Reads names joined by `|`. A finding that a row does not name is absent from it."""
+    names = {text: {finding_name(name) for name in text.split("|")} for text in cells.unique()}
+    every = sorted(set().union(*names.values()) - EMPTY_CELLS)
+    if joined := [name for name in every if re.search("[,;]", name)]:
+        warn(f"the label {joined[0]!r} is read as one finding; join several findings with |")
+    rows = [[float(name in found) for name in every] for found in names.values()]
+    distinct = pd.DataFrame(rows, index=list(names), columns=every, dtype="float32")
+    return distinct.loc[cells].set_axis(cells.index)
+
+
+def column_labels(table: pd.DataFrame, columns: Iterable[str], path: Path) -> pd.DataFrame:
+    """Reads those of `columns` that hold findings: 1, 0, -1 or nothing in every cell.
+
+    A column named after a common finding may also say yes and no, and nothing else.
+    """
+    labels = {}
+    for column in columns:
+        name, cells = finding_name(column), table[column]
+        values = {text: _value(text, words=name in _FINDINGS) for text in cells.unique()}
+        odd = [text for text, value in values.items() if value is None]
+        if odd and name in _FINDINGS:
+            raise UserError(
+                f"{path}, column {column}, line {cells.index[cells == odd[0]][0]}: {odd[0]!r} is "
+                "not a label; write 1, 0, -1 for uncertain, or nothing"
+            )
+        filled = name in _FINDINGS or set(values.values()) != {BLANK}
+        if not odd and filled and not _NOT_FINDINGS.fullmatch(column):
+            labels[name] = cells.map(values)
+    return pd.DataFrame(labels, index=table.index, dtype="float32")
+
+
+def _value(text: str, *, words: bool) -> float | None:
+    if text.lower() in EMPTY_CELLS:
+        return BLANK
+    if number := _NUMBER.fullmatch(text):
+        return float(int(number[1].replace("\u2212", "-")))
+    return _WORDS.get(text.lower()) if words else None
