@@ -1,7 +1,13 @@
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+# Tests and their subprocesses share compiled programs, and leave the user's own cache alone.
+os.environ.setdefault(
+    "AGIRA_CACHE", str(Path(__file__).resolve().parents[1] / ".pytest_cache/agira")
+)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
