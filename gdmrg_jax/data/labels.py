@@ -1,0 +1,67 @@
+"""The state of each label for each image: from the data set's table, or from its reports."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Int, Int8
+
+from agira_jax.core.data import dataset as stored
+from agira_jax.core.errors import UserError
+from gdmrg_jax.config import DataConfig
+from gdmrg_jax.labeler import (
+    BLANK,
+    LABELS,
+    NEGATIVE,
+    POSITIVE,
+    UNCERTAIN,
+    UNLABELLED,
+    Labeler,
+)
+from gdmrg_jax.states import CORE, NO_FINDING
+
+_STATE_OF = {1.0: POSITIVE, 0.0: NEGATIVE, -1.0: UNCERTAIN, stored.BLANK: BLANK}
+
+
+def training_states(
+    dataset: stored.Dataset,
+    rows: Int[np.ndarray, " N"],
+    texts: Sequence[str],
+    labeler: Labeler,
+    config: DataConfig,
+) -> tuple[Int8[np.ndarray, "N C"], str]:
+    """The states of these rows, and a few words on where they came from.
+
+    With `labels="auto"`, a table with all 14 core labels is used alone and what it lacks is
+    masked. The labeler completes a narrower table, and labels the rows that a table leaves empty.
+    """
+    usable = dataset.labels_for_training and config.labels != "reports"
+    columns = np.array([usable and label in dataset.labels for label in LABELS])
+    if config.labels == "table" and not columns.any():
+        raise UserError(
+            f"data.labels is 'table', but {dataset.path} has no training labels with one of these "
+            f"names: {', '.join(LABELS)}. Use --config.data.labels=reports."
+        )
+    states = np.full((len(rows), len(LABELS)), UNLABELLED, np.int8)
+    for label in np.flatnonzero(columns):
+        values = dataset.labels[LABELS[label]].to_numpy()[rows]
+        for value, state in _STATE_OF.items():
+            states[values == value, label] = state
+
+    wanted = np.zeros(states.shape, bool)
+    if config.labels != "table":
+        empty = (states == UNLABELLED).all(1, keepdims=True)
+        wanted |= empty & columns if columns[:CORE].all() else empty | ~columns
+    asked = np.flatnonzero(wanted.any(1))
+    if len(asked):
+        found = labeler([texts[number] for number in asked])
+        states[asked] = np.where(wanted[asked], found, states[asked])
+
+    states[states[:, NO_FINDING] > POSITIVE, NO_FINDING] = BLANK
+    if config.uncertain_is_positive:
+        states[states == UNCERTAIN] = POSITIVE
+    sources = [f"{columns.sum()} from the data set's table"] if columns.any() else []
+    if len(asked):
+        sources.append(f"{wanted.any(0).sum()} from the reports ({labeler.name})")
+    unused = [name for name in dataset.labels if name not in LABELS] if usable else []
+    note = f"; the table's {', '.join(unused)} are not among the 18" if unused else ""
+    return states, " and ".join(sources) + note

@@ -1,0 +1,34 @@
+"""The square of each image that the encoder sees."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Array, Float, Int, UInt8
+
+from agira_jax.core.data.canvas import canvas_boxes, centre_boxes, kept_shapes, paste
+from agira_jax.core.nn.resample import crop_and_resize
+from gdmrg_jax.config import ImageConfig
+
+
+def view_boxes(shapes: Int[np.ndarray, "N 2"], config: ImageConfig) -> Float[np.ndarray, "N 4"]:
+    """What the encoder sees of images with these heights and widths, as fractions of each."""
+    if config.fit == "crop":
+        return centre_boxes(shapes, config.crop)
+    half = (kept_shapes(shapes) / shapes)[:, ::-1] / 2
+    return np.concatenate([0.5 - half, 0.5 + half], 1).astype(np.float32)
+
+
+def on_canvases(
+    images: Sequence[UInt8[np.ndarray, "_ _"]], canvas: tuple[int, int], config: ImageConfig
+) -> dict[str, np.ndarray]:
+    """The host's part: images as arrays of one shape."""
+    shapes = np.array([image.shape for image in images])
+    canvases, extents = paste(images, canvas)
+    boxes = canvas_boxes(view_boxes(shapes, config), shapes)
+    return {"canvases": canvases, "extents": extents, "boxes": boxes}
+
+
+def cut_views(batch: Mapping[str, Any], size: int) -> Float[Array, "B size size"]:
+    """The device's part: the views of `on_canvases`, in [0, 1]."""
+    return crop_and_resize(batch["canvases"], batch["extents"], batch["boxes"][:, None], size)[:, 0]

@@ -1,0 +1,85 @@
+"""The decoder's tokens: BERT's word pieces, then the start token and the four state tokens."""
+
+import dataclasses
+import re
+import string
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Int
+
+from agira_jax.core.data.tokenizer import SPECIAL_TOKENS, Tokenizer
+from gdmrg_jax.labeler import BLANK, UNLABELLED
+
+START, END = "[DEC]", "[SEP]"
+STATE_TOKENS = ("[BLA]", "[POS]", "[NEG]", "[UNC]")
+
+# BERT's tokenizer makes the same pieces of "2.5 cm" and "T12. 5 cm". Writing what follows a digit
+# directly as continuation pieces keeps them apart, so measurements come back intact.
+_INSIDE_NUMBER = re.compile(r"(?<=\d)((?:[.,:]\d+)+)", re.ASCII)
+_BARE_DECIMAL = re.compile(r"(?<![\w.)])\.(?=\d)")
+_NUMBER_PIECES = tuple(f"##{character}" for character in ".,:" + string.digits)
+
+
+@dataclasses.dataclass(frozen=True)
+class Vocabulary:
+    """Encodes prompts and reports."""
+
+    tokenizer: Tokenizer
+
+    @classmethod
+    def extending(cls, base: Tokenizer) -> "Vocabulary":
+        """`base` with the tokens that it lacks added at the end."""
+        present = set(base.vocabulary)
+        added = [t for t in (START, *STATE_TOKENS, *_NUMBER_PIECES) if t not in present]
+        return cls(Tokenizer((*base.vocabulary, *added), base.lower_case))
+
+    def cut_to(self, texts: Sequence[str]) -> tuple["Vocabulary", Int[np.ndarray, " V"]]:
+        """The part that `texts` use, with letters to spell other words, and its former ids."""
+        letters = string.ascii_lowercase + string.digits
+        always = {*SPECIAL_TOKENS, START, *STATE_TOKENS, *_NUMBER_PIECES, *letters}
+        always |= {f"##{letter}" for letter in letters}
+        used = {token for tokens in self.encode(texts) for token in tokens}
+        pieces = self.tokenizer.vocabulary
+        kept = [i for i, piece in enumerate(pieces) if i in used or piece in always]
+        tokenizer = Tokenizer(tuple(pieces[i] for i in kept), self.tokenizer.lower_case)
+        return Vocabulary(tokenizer), np.array(kept)
+
+    @property
+    def end(self) -> int:
+        """The id that ends a report."""
+        return self.tokenizer.id(END)
+
+    @property
+    def forbidden(self) -> list[int]:
+        """The ids that no report may hold."""
+        tokens = (*SPECIAL_TOKENS, START, *STATE_TOKENS)
+        return [self.tokenizer.id(token) for token in tokens if token != END]
+
+    def prompts(self, states: Int[np.ndarray, "N C"]) -> Int[np.ndarray, "N C+1"]:
+        """The start token, then each label's state. An unknown state is prompted as blank."""
+        ids = np.array([self.tokenizer.id(token) for token in STATE_TOKENS], np.int32)
+        tokens = ids[np.where(states == UNLABELLED, BLANK, states)]
+        return np.insert(tokens, 0, self.tokenizer.id(START), axis=1)
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """The word pieces of each text, with no special token."""
+        # Splitting on a group leaves plain text at the even places.
+        parts = [_INSIDE_NUMBER.split(_BARE_DECIMAL.sub("0.", text)) for text in texts]
+        plain = iter(self.tokenizer.encode([part for text in parts for part in text[::2]]))
+        encoded = []
+        for text in parts:
+            tokens = next(plain)
+            for digits in text[1::2]:
+                tokens += [self.tokenizer.id(f"##{character}") for character in digits]
+                tokens += next(plain)
+            encoded.append(tokens)
+        return encoded
+
+    def pieces(self, tokens: Sequence[int]) -> list[str]:
+        """The word pieces before the end token."""
+        pieces = [self.tokenizer.vocabulary[token] for token in tokens]
+        return pieces[: pieces.index(END)] if END in pieces else pieces
+
+    def __len__(self) -> int:
+        return len(self.tokenizer)

@@ -1,0 +1,1 @@
+"""From the outputs of the networks to findings and readable reports."""

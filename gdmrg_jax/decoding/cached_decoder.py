@@ -1,0 +1,65 @@
+"""The decoder as a step of beam search, with one key/value cache for all beams of an image.
+
+The K beams are the K queries of one row. Each step appends their keys to the image's cache, and
+a mask records which slots each beam descends from. So the cache is never reordered or copied, and
+the prompt's keys and the image's cross-attention keys exist once instead of K times.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from agira_jax.core.nn.attention import KeyValues
+from agira_jax.core.nn.bert import Bert
+from gdmrg_jax.config import DecodingConfig
+from gdmrg_jax.decoding.beam_search import Search, beam_search
+
+
+class _History(NamedTuple):
+    cache: tuple[KeyValues, ...]
+    ancestry: Bool[Array, "B K S"]
+
+
+def write_reports(
+    decoder: Bert,
+    params: Any,
+    fused: Float[Array, "B N D"],
+    prompts: Int[Array, "B P"],
+    end: int,
+    forbidden: Sequence[int],
+    config: DecodingConfig,
+) -> Search:
+    """Continues each prompt by beam search, never with a token in `forbidden`."""
+    bert = decoder.bind({"params": params})
+    (batch, length), beams = prompts.shape, config.beams
+    slots = np.arange(length + beams * config.max_tokens)
+    allowed = ~np.isin(np.arange(decoder.shape.vocabulary), forbidden)
+    memory = bert.remember(fused)
+
+    def next_token(bert: Bert, hidden: Array) -> Array:
+        return jnp.where(allowed, jax.nn.log_softmax(bert.logits(hidden)), -jnp.inf)
+
+    def step(history: _History, tokens: Array, parents: Array, index: Array) -> tuple[Array, Any]:
+        bert = decoder.bind({"params": params})
+        slot = length + beams * index
+        inherited = jnp.take_along_axis(history.ancestry, parents[..., None], 1)
+        ancestry = inherited | (slots == slot + jnp.arange(beams)[:, None])
+        hidden, cache = bert(
+            tokens,
+            ancestry,
+            positions=jnp.full((1, 1), length + index),
+            memory=memory,
+            cache=history.cache,
+            index=slot,
+        )
+        return next_token(bert, hidden), _History(cache, ancestry)
+
+    hidden, written = bert(prompts, jnp.tri(length, dtype=bool)[None], memory=memory)
+    room = ((0, 0), (0, 0), (0, len(slots) - length), (0, 0))
+    cache = jax.tree.map(lambda part: jnp.pad(part, room), written)
+    history = _History(cache, jnp.broadcast_to(slots < length, (batch, beams, len(slots))))
+    return beam_search(step, history, next_token(bert, hidden[:, -1]), end, config)

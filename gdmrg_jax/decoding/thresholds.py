@@ -1,0 +1,69 @@
+"""Optimal Threshold Selection, and the states that it gives the decoder as a prompt."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy.special import expit, softmax
+
+from gdmrg_jax.config import ThresholdConfig
+from gdmrg_jax.labeler import BLANK, POSITIVE, UNCERTAIN, UNLABELLED
+from gdmrg_jax.states import DISEASES, NO_FINDING
+
+GRID = np.arange(5, 96) / 100
+DEFAULT = 0.5
+
+
+def positive_probabilities(
+    state_logits: Float[np.ndarray, "N C 4"], logits: Float[np.ndarray, "N C"], source: str
+) -> Float[np.ndarray, "N C"]:
+    """The probability that each label is positive, by one stream or the mean of both."""
+    main, auxiliary = softmax(state_logits, -1)[..., POSITIVE], expit(logits)
+    return {"main": main, "auxiliary": auxiliary, "mean": (main + auxiliary) / 2}[source]
+
+
+def best_threshold(probabilities: Float[np.ndarray, " N"], truth: Bool[np.ndarray, " N"]) -> float:
+    """The grid value with the highest F1. Of equals, the middle one leaves the widest margin."""
+    called = probabilities >= GRID[:, None]
+    scores = 2 * (called & truth).sum(1) / (called.sum(1) + truth.sum())
+    best = GRID[scores == scores.max()]
+    return float(best[len(best) // 2])
+
+
+def fit_thresholds(
+    probabilities: Float[np.ndarray, "N C"], states: Int[np.ndarray, "N C"], config: ThresholdConfig
+) -> Float[np.ndarray, " C"]:
+    """A threshold for each label, from validation images and their true states."""
+    thresholds = np.full(states.shape[1], DEFAULT, np.float32)
+    if not config.fit:
+        return thresholds
+    known, truth = states != UNLABELLED, states == POSITIVE
+    pooled = known & (np.arange(states.shape[1]) != NO_FINDING)
+    if config.share and truth[pooled].any():
+        thresholds[:] = best_threshold(probabilities[pooled], truth[pooled])
+    for label in np.flatnonzero(truth.sum(0) >= config.min_positives):
+        rows = known[:, label]
+        thresholds[label] = best_threshold(probabilities[rows, label], truth[rows, label])
+    return thresholds
+
+
+def choose_states(
+    state_logits: Float[np.ndarray, "N C 4"],
+    positive: Bool[np.ndarray, "N C"],
+    seen: Bool[np.ndarray, "C 4"],
+    forced: Mapping[int, int],
+    exclusive_no_finding: bool,
+) -> Int[np.ndarray, "N C"]:
+    """Positive where the threshold says so, and elsewhere the main stream's best other state.
+
+    A state that training never showed for a label (`seen`) is chosen only when it is forced.
+    """
+    candidates = seen & (np.arange(seen.shape[1]) != POSITIVE)
+    others = np.where(candidates, state_logits, -np.inf).argmax(-1)  # blank if there is none
+    states = np.where(positive & seen[:, POSITIVE], POSITIVE, others)
+    for label, state in forced.items():
+        states[:, label] = state
+    if exclusive_no_finding and NO_FINDING not in forced:
+        diseased = np.isin(states[:, :DISEASES], (POSITIVE, UNCERTAIN)).any(1)
+        states[diseased, NO_FINDING] = BLANK
+    return states.astype(np.int32)

@@ -1,0 +1,69 @@
+"""The `generate` command."""
+
+import argparse
+import json
+from collections.abc import Sequence
+
+from agira_jax.core.command import make_parser, run_command
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Prints a report for each image. The status is 1 if any image could not be read."""
+    flags = _parser().parse_intermixed_args(argv)
+
+    from agira_jax.core.console import say
+    from agira_jax.core.training.runtime import start_runtime
+    from gdmrg_jax.inference import load
+    from gdmrg_jax.reporting import describe, report_files
+
+    start_runtime(cluster=False)
+    limits = {name: getattr(flags, name) for name in ("beams", "min_tokens", "max_tokens")}
+    settings = {f"decoding.{name}": value for name, value in limits.items() if value is not None}
+    model, records = load(flags.model, settings), []
+    force = dict(flags.force)
+    for record in report_files(model, flags.images, force, flags.heatmaps, flags.overwrite):
+        records.append(record)
+        if not flags.json:
+            print(describe(record, flags.all_findings), end="\n\n", flush=True)
+    if flags.json:
+        print(json.dumps(records, indent=2))
+    say("Research software, not for diagnosis. The probabilities are not calibrated.")
+    return int(any("error" in record for record in records))
+
+
+def _forced(text: str) -> tuple[str, str]:
+    finding, equals, state = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"write FINDING=STATE, such as {text}=positive")
+    return finding, state
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = make_parser(
+        "gdmrg_jax.generate",
+        "Write a report, with its findings, for each radiograph. Not for diagnosis.",
+        "--model=runs/first/export --force=cardiomegaly=positive films/",
+    )
+    add = parser.add_argument
+    add("images", nargs="+", metavar="IMAGE_OR_FOLDER")
+    add("--model", metavar="EXPORT", required=True, help="a folder or a hub name")
+    add(
+        "--force",
+        action="append",
+        default=[],
+        type=_forced,
+        metavar="FINDING=STATE",
+        help="prompt with positive, negative, uncertain or blank; may be repeated",
+    )
+    add("--json", action="store_true", help="print JSON, with all 18 findings")
+    add("--all-findings", action="store_true", help="list blank and negative findings too")
+    add("--heatmaps", metavar="DIR", help="draw DGSA's attention on each image")
+    add("--overwrite", action="store_true", help="replace earlier heat maps")
+    add("--beams", type=int, metavar="N", help="(default: the export's)")
+    add("--min-tokens", type=int, metavar="N", help="of a report (default: the export's)")
+    add("--max-tokens", type=int, metavar="N", help="of a report (default: the export's)")
+    return parser
+
+
+if __name__ == "__main__":
+    run_command(main)

@@ -1,0 +1,1 @@
+"""The networks of GDMRG, and the loading of their pretrained weights."""

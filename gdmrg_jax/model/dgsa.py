@@ -1,0 +1,90 @@
+"""Diagnosis-Guided Spatial Attention, and the gate that mixes its output with the patches."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from agira_jax.core.nn.layers import Dense, Dtype, dropout, gelu, layer_norm
+from gdmrg_jax.config import FusionConfig
+
+
+class Fusion(NamedTuple):
+    """What the decoder attends to, and how it came about."""
+
+    patches: Float[Array, "B N D"]
+    attention: Float[Array, "B N"] | None  # the mean of the heads
+    gate: Float[Array, " B"] | None
+
+
+class SingleQueryAttention(nn.Module):
+    """Multi-head attention for one query, which never projects the N patches.
+
+    q . (V Wk) equals (Wk q) . V, and sum(a V Wv) equals sum(a V) Wv, so each matrix meets one
+    vector instead of N. A key bias would cancel in the softmax.
+    """
+
+    heads: int
+    dtype: Dtype = jnp.float32
+
+    @nn.compact
+    def __call__(
+        self, condition: Float[Array, "B E"], patches: Float[Array, "B N D"]
+    ) -> tuple[Float[Array, "B D"], Float[Array, "B H N"]]:
+        def product(formula: str, first: Array, second: Array) -> Array:
+            operands = first.astype(self.dtype), second.astype(self.dtype)
+            return jnp.einsum(formula, *operands, preferred_element_type=jnp.float32)
+
+        batch, _, width = patches.shape
+        size = width // self.heads
+        initial = nn.initializers.normal(width**-0.5)
+        key = self.param("key", initial, (self.heads, size, width))
+        value = self.param("value", initial, (self.heads, width, size))
+        value_bias = self.param("value_bias", nn.initializers.zeros, (width,))
+
+        query = Dense(width, self.dtype, name="query")(condition).reshape(batch, self.heads, size)
+        folded = product("bhe,hed->bhd", query, key) * size**-0.5
+        weights = jax.nn.softmax(product("bhd,bnd->bhn", folded, patches))
+        mixed = product("bhd,hde->bhe", product("bhn,bnd->bhd", weights, patches), value)
+        output = Dense(width, self.dtype, name="output")
+        return output(mixed.reshape(batch, width) + value_bias), weights
+
+
+class Dgsa(nn.Module):
+    """V_fused = (1 - g) V + g V_attn, where g is scaled by the curriculum's `progress`."""
+
+    config: FusionConfig
+    dtype: Dtype = jnp.float32
+
+    @nn.compact
+    def __call__(
+        self,
+        patches: Float[Array, "B N D"],
+        condition: Float[Array, "B E"],
+        progress: Float[Array, ""] | float,
+        train: bool,
+    ) -> Fusion:
+        config, width = self.config, patches.shape[-1]
+        if config.positions:
+            patches += self.param("positions", nn.initializers.normal(0.5), patches.shape[1:])
+        patches = patches.astype(self.dtype)
+        if not config.enabled:
+            return Fusion(patches, None, None)
+
+        attention = SingleQueryAttention(config.heads, self.dtype, name="attention")
+        context, weights = attention(condition, patches)
+        # The residual is V. Were it the query, all N rows would be equal.
+        hidden = patches + dropout(self, context, config.dropout, train)[:, None]
+        hidden = layer_norm(1e-5, self.dtype, "attention_norm")(hidden)
+        expanded = gelu(Dense(config.hidden, self.dtype, name="expand")(hidden))
+        change = Dense(width, self.dtype, name="contract")(expanded)
+        hidden = hidden + dropout(self, change, config.dropout, train)
+        attended = layer_norm(1e-5, self.dtype, "output_norm")(hidden)
+
+        pooled = jnp.concatenate([x.mean(1, jnp.float32) for x in (patches, attended)], -1)
+        pooled = nn.relu(Dense(config.gate_hidden, name="gate_hidden")(pooled))
+        gate = nn.sigmoid(Dense(1, name="gate")(pooled))[:, 0] * progress
+        share = gate[:, None, None].astype(self.dtype)
+        return Fusion((1 - share) * patches + share * attended, weights.mean(1), gate)

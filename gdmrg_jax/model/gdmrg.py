@@ -1,0 +1,105 @@
+"""The whole network: encoder, dual-stream classifier, DGSA and decoder."""
+
+import dataclasses
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from agira_jax.core.nn.bert import Bert, BertShape
+from agira_jax.core.nn.layers import Dtype
+from gdmrg_jax.config import Config
+from gdmrg_jax.model.classifier import Classifier, Diagnosis
+from gdmrg_jax.model.dgsa import Dgsa, Fusion
+from gdmrg_jax.model.encoder import ImageEncoder
+from gdmrg_jax.model.graph import Edges
+from gdmrg_jax.model.resnet import ResNetShape
+from gdmrg_jax.states import PROMPT_LENGTH
+
+
+@dataclasses.dataclass(frozen=True)
+class Architecture:
+    """What the backbones and the training data decide, beyond the config."""
+
+    resnet: ResNetShape
+    bert: BertShape
+    edges: Edges
+    embedding_width: int  # of the graph's nodes
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> "Architecture":
+        """The inverse of `dataclasses.asdict`, after a trip through JSON."""
+        return cls(
+            ResNetShape(**values["resnet"]),
+            BertShape(**values["bert"]),
+            tuple((first, second) for first, second in values["edges"]),
+            values["embedding_width"],
+        )
+
+
+class Gdmrg(nn.Module):
+    """Each step is a method, because training, validation and generation join them differently."""
+
+    config: Config
+    architecture: Architecture
+    dtype: Dtype = jnp.float32
+
+    def setup(self) -> None:
+        config, sizes, remat = self.config, self.architecture, self.config.train.remat
+        self.encoder = ImageEncoder(sizes.resnet, config.encoder.grid, remat, self.dtype)
+        self.classifier = Classifier(
+            config.classifier, config.graph, sizes.edges, sizes.embedding_width
+        )
+        self.fusion = Dgsa(config.fusion, self.dtype)
+        self.decoder = Bert(sizes.bert, self.dtype, decoder=True, remat=remat)
+
+    def encode(self, images: Float[Array, "B S S"], train: bool = False) -> Float[Array, "B G G D"]:
+        """The patch features V."""
+        return self.encoder(images, train)
+
+    def diagnose(self, patches: Float[Array, "B G G D"], train: bool = False) -> Diagnosis:
+        """Both streams' logits."""
+        return self.classifier(patches, train)
+
+    def fuse(
+        self,
+        patches: Float[Array, "B G G D"],
+        condition: Float[Array, "B E"],
+        progress: Float[Array, ""] | float = 1.0,
+        train: bool = False,
+    ) -> Fusion:
+        """V_fused."""
+        flat = patches.reshape(len(patches), -1, patches.shape[-1])
+        return self.fusion(flat, condition, progress, train)
+
+    def read(
+        self,
+        fused: Float[Array, "B N D"],
+        tokens: Int[Array, "R L"],
+        positions: Int[Array, "R L"],
+        owners: Int[Array, "R L"],
+        train: bool = False,
+    ) -> Float[Array, "R K V"]:
+        """The next-token logits of packed reports, laid out as `data.packing` describes."""
+        rows, packed = len(tokens), len(fused) // len(tokens)
+        patch_owners = jnp.repeat(jnp.arange(packed), fused.shape[1])
+        mask: Bool[Array, "R L L"] = (owners[:, :, None] == owners[:, None]) & (
+            positions[:, :, None] >= positions[:, None]
+        )
+        hidden, _ = self.decoder(
+            tokens,
+            mask,
+            positions=positions,
+            memory=self.decoder.remember(fused.reshape(rows, -1, fused.shape[-1])),
+            memory_mask=owners[:, :, None] == patch_owners if packed > 1 else None,
+            train=train,
+        )
+        return self.decoder.logits(hidden[:, packed * (PROMPT_LENGTH - 1) :])
+
+    def __call__(self) -> None:
+        """Passes one blank image through every part, which is how `init` finds the weights."""
+        patches = self.encode(jnp.zeros((1, self.config.image.size, self.config.image.size)))
+        fusion = self.fuse(patches, self.diagnose(patches).condition)
+        tokens = jnp.zeros((1, PROMPT_LENGTH), jnp.int32)
+        self.read(fusion.patches, tokens, tokens, tokens)

@@ -1,0 +1,118 @@
+"""The named settings of GDMRG, as changes to the defaults, which are the paper's."""
+
+from agira_jax.core.config import Changes, Presets
+from gdmrg_jax.config import Config
+
+# The paper's minimum length suits MIMIC-CXR's long reports, and would pad anyone else's.
+_FREE_LENGTH: Changes = {
+    "decoding.min_tokens": 0,
+    "decoding.length_offset": 0,
+    "decoding.no_repeat": 6,
+}
+
+_OPEN: Changes = {
+    **_FREE_LENGTH,
+    "encoder.pretrained": "microsoft/resnet-50",
+    "thresholds.min_positives": 10,
+    "thresholds.share": True,
+}
+
+_SMALL: Changes = {
+    **_FREE_LENGTH,
+    "data.workers": 0,
+    "data.views": "frontal",
+    "data.uncertain_is_positive": True,
+    "data.max_tokens": 100,
+    "image.fit": "crop",
+    "encoder.pretrained": "timm/resnet18.a1_in1k",
+    "encoder.stages": 3,
+    "encoder.frozen": True,
+    "encoder.recalibrate": 64,
+    "classifier.width": 64,
+    "classifier.regions": 3,
+    "classifier.standardise": True,
+    "classifier.input_dropout": 0.5,
+    "classifier.reduction": 4,
+    "graph.hidden": 128,
+    "fusion.heads": 4,
+    "fusion.hidden": 128,
+    "fusion.gate_hidden": 32,
+    "fusion.dropout": 0.0,
+    "fusion.positions": True,
+    "decoder.pretrained": "google/bert_uncased_L-2_H-128_A-2",
+    "decoder.vocabulary": "corpus",
+    "decoder.attention_dropout": 0.0,
+    "thresholds.min_positives": 50,
+    "thresholds.share": True,
+    "decoding.max_tokens": 80,
+    "train.epochs": 20.0,
+    "train.classifier_share": 0.25,
+    "train.checkpoint_every": 500,
+    "train.validate_every": 500,
+    "train.validation_images": 512,
+    "optimizer.classifier_rate": 3e-4,
+    "optimizer.joint_classifier_rate": 1e-5,
+    "optimizer.fusion_rate": 1e-3,
+    "optimizer.decoder_rate": 1e-3,
+    "optimizer.final_scale": 0.05,
+}
+
+_DEMO: Changes = {
+    **_FREE_LENGTH,
+    "data.workers": 0,
+    "data.views": "frontal",
+    "data.max_tokens": 48,
+    "image.size": 64,
+    "image.augmentation.rotation": 0.0,
+    "image.augmentation.shift": 0.03,
+    "encoder.pretrained": "",
+    "encoder.depth": 10,
+    "encoder.width": 16,
+    "encoder.stages": 3,
+    "classifier.width": 64,
+    "classifier.reduction": 4,
+    "graph.hidden": 64,
+    "graph.dropout": 0.0,
+    "fusion.heads": 2,
+    "fusion.hidden": 64,
+    "fusion.gate_hidden": 16,
+    "fusion.dropout": 0.0,
+    "fusion.positions": True,
+    "decoder.pretrained": "",
+    "decoder.width": 64,
+    "decoder.layers": 2,
+    "decoder.heads": 2,
+    "decoder.dropout": 0.0,
+    "decoder.attention_dropout": 0.0,
+    "decoding.max_tokens": 48,
+    "train.epochs": 20.0,
+    "train.classifier_share": 0.35,
+    "train.checkpoint_every": 400,
+    "train.validate_every": 400,
+    "train.text_lengths": 1,
+    "train.final_split": "test",
+    "optimizer.encoder_rate": 3e-3,
+    "optimizer.classifier_rate": 3e-3,
+    "optimizer.joint_classifier_rate": 2e-3,
+    "optimizer.fusion_rate": 3e-3,
+    "optimizer.decoder_rate": 3e-3,
+    "optimizer.final_scale": 0.05,
+}
+
+PRESETS = Presets(
+    system="gdmrg",
+    defaults=Config(),
+    bases={"paper": {}, "open": _OPEN, "small": _SMALL, "demo": _DEMO},
+    ablations={
+        "no_dse": {"classifier.dse": False},
+        "no_tki": {"graph.enabled": False},
+        "no_tasl": {
+            "loss.gamma_positive": 0.0,
+            "loss.gamma_negative": 0.0,
+            "loss.margin": 0.0,
+            "loss.truncation": 0.0,
+        },
+        "no_ots": {"thresholds.fit": False},
+        "no_dgsa": {"fusion.enabled": False},
+    },
+)

@@ -1,0 +1,1 @@
+"""GDMRG's side of a training run, from its first weights to its export."""

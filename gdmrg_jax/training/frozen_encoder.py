@@ -1,0 +1,55 @@
+"""An encoder that does not learn: its BatchNorm statistics, and its features kept on disk."""
+
+import dataclasses
+import hashlib
+
+import jax
+import numpy as np
+
+from agira_jax.core.training.feature_cache import cached_features
+from agira_jax.core.training.task import Batch, Tree
+from gdmrg_jax.data.batches import Pictures
+from gdmrg_jax.data.views import cut_views
+from gdmrg_jax.decoding import generation
+from gdmrg_jax.model.gdmrg import Gdmrg
+from gdmrg_jax.model.resnet import MOMENTUM
+
+_BATCH = 16
+
+
+def recalibrate(network: Gdmrg, variables: Tree, pictures: Pictures, count: int) -> Tree:
+    """Replaces the statistics of ImageNet's photographs by those of `count` radiographs."""
+    zeros = jax.tree.map(np.zeros_like, variables["batch_stats"])
+
+    @jax.jit
+    def measure(params: Tree, batch: Batch) -> Tree:
+        images = cut_views(batch, network.config.image.size)
+        start = {"params": params, "batch_stats": zeros}
+        _, changed = network.apply(start, images, True, method="encode", mutable="batch_stats")
+        return jax.tree.map(lambda x: x / (1 - MOMENTUM), changed["batch_stats"]["encoder"])
+
+    records = np.linspace(0, len(pictures.rows) - 1, -(-count // _BATCH) * _BATCH).astype(int)
+    measured = [measure(variables["params"], pictures[r]) for r in records.reshape(_BATCH, -1).T]
+    mean = jax.tree.map(lambda *values: np.mean(values, 0), *measured)
+    return {**variables, "batch_stats": {**variables["batch_stats"], "encoder": mean}}
+
+
+def with_features(network: Gdmrg, variables: Tree, pictures: Pictures, name: str) -> Pictures:
+    """The same images as features, computed now unless an earlier run left them in the cache."""
+    own = {collection: {"encoder": tree["encoder"]} for collection, tree in variables.items()}
+    digest = hashlib.sha256(pictures.rows.tobytes())
+    for leaf in jax.tree.leaves(own):
+        digest.update(np.asarray(leaf).tobytes())
+    config = network.config
+    view = config.image.size, config.image.fit, config.image.crop, config.encoder.grid
+    precision = np.dtype(network.dtype).name
+    key = ["gdmrg", pictures.dataset.fingerprint, digest.hexdigest(), *view, precision]
+    own = jax.device_put(own)
+    features = cached_features(
+        key,
+        len(pictures.rows),
+        lambda records: generation.encode(network, own, pictures[records]),
+        batch_size=_BATCH,
+        description=f"Encoding the {name} images",
+    )
+    return dataclasses.replace(pictures, features=features)

@@ -1,0 +1,86 @@
+"""AdamW with a learning rate for each group of modules, and reduce-on-plateau over them all."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, Int
+
+from agira_jax.core.training.task import Tree
+from gdmrg_jax.config import OptimizerConfig
+
+
+class RateState(NamedTuple):
+    """The last part of the optimizer's state, so that checkpoints hold the plateau too."""
+
+    step: Int[Array, ""]
+    plateau: Any
+
+
+def group_of(path: tuple[str, ...]) -> str:
+    """The group of a parameter. Cross-attention is new, so it learns with DGSA."""
+    return "fusion" if {"cross", "cross_norm"} & set(path) else path[0]
+
+
+def learning_rates(
+    step: Int[Array, ""], config: OptimizerConfig, joint_start: int, steps: int
+) -> dict[str, Float[Array, ""]]:
+    """Each group's rate before the plateau's factor. The text side waits for the joint stage."""
+
+    def ramp(start: int, stop: int) -> Array:
+        length = max(1, min(config.ramp_steps, (stop - start) // 10))
+        return jnp.clip((step - start + 1) / length, 0, 1)
+
+    fall = optax.cosine_decay_schedule(1.0, steps, config.final_scale)(step)
+    image, text = ramp(0, joint_start or steps) * fall, ramp(joint_start, steps) * fall
+    classifier = jnp.where(step < joint_start, config.classifier_rate, config.joint_classifier_rate)
+    return {
+        "encoder": config.encoder_rate * image,
+        "classifier": classifier * image,
+        "fusion": config.fusion_rate * text,
+        "decoder": config.decoder_rate * text,
+    }
+
+
+def make_optimizer(
+    config: OptimizerConfig, joint_start: int, steps: int
+) -> optax.GradientTransformation:
+    """Clips by value, as PromptMRG does, and decays only matrices and kernels."""
+
+    def start(params: Tree) -> RateState:
+        return RateState(jnp.zeros((), jnp.int32), _plateau(config).init(jnp.zeros(())))
+
+    def scale(updates: Tree, state: RateState, params: Tree = None) -> tuple[Tree, RateState]:
+        rates = learning_rates(state.step, config, joint_start, steps)
+
+        def change(path: Any, update: Array, weights: Array) -> Array:
+            group = group_of(tuple(part.key for part in path))
+            decay = config.classifier_decay if group == "classifier" else config.weight_decay
+            decayed = update + decay * weights if weights.ndim > 1 else update
+            return -rates[group] * state.plateau.scale * decayed
+
+        return jax.tree.map_with_path(change, updates, params), state._replace(step=state.step + 1)
+
+    return optax.chain(
+        optax.clip(config.clip_value),
+        optax.scale_by_adam(),
+        optax.GradientTransformation(start, scale),  # type: ignore[arg-type]
+    )
+
+
+def observe_loss(state: Tree, loss: float, config: OptimizerConfig) -> tuple[Tree, float]:
+    """The optimizer's state after a validation loss, and the factor now on every rate."""
+    *others, rates = state
+    _, plateau = _plateau(config).update({}, rates.plateau, value=jnp.float32(loss))
+    return (*others, rates._replace(plateau=plateau)), float(plateau.scale)
+
+
+def _plateau(config: OptimizerConfig) -> Any:
+    # Optax wants a factor below 1. A floor of 1 is how `plateau_factor=1` turns this off.
+    off = config.plateau_factor == 1
+    return optax.contrib.reduce_on_plateau(
+        factor=0.5 if off else config.plateau_factor,
+        patience=config.plateau_patience,
+        min_scale=float(off),
+    )

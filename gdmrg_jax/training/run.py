@@ -1,0 +1,59 @@
+"""One whole run: train, export, evaluate, and write the page."""
+
+import os
+from pathlib import Path
+
+from agira_jax.core.console import say
+from agira_jax.core.data.dataset import Dataset
+from agira_jax.core.pages import training_page
+from agira_jax.core.training.loop import train
+from agira_jax.core.training.run_folder import RunFolder, open_run
+from agira_jax.core.training.runtime import start_runtime
+from gdmrg_jax.config import Config
+from gdmrg_jax.config_checks import check
+from gdmrg_jax.evaluation.options import Options
+from gdmrg_jax.evaluation.run import evaluate
+from gdmrg_jax.evaluation.terminal import print_scores
+from gdmrg_jax.inference import load
+from gdmrg_jax.model.blueprint import SYSTEM
+from gdmrg_jax.training.data import open_data
+from gdmrg_jax.training.exporting import export_state
+from gdmrg_jax.training.task import build_task
+
+_DEMO_NOTICE = (
+    "This is the demo: a tiny model on generated phantoms. For real data, run: python -m "
+    "gdmrg_jax.train --config=configs/gdmrg.py:open --config.data.path=DIR"
+)
+
+
+def run_training(
+    config: Config, workdir: str | os.PathLike[str] | None = None, *, overwrite: bool = False
+) -> Path:
+    """Carries a run to its end, from wherever it stands, and returns its folder."""
+    check(config)
+    if config.preset.startswith("demo") and not config.data.path:
+        say(_DEMO_NOTICE)
+    start_runtime()
+    dataset = open_data(config)
+    with open_run(SYSTEM, config, workdir, data=dataset.fingerprint, overwrite=overwrite) as run:
+        say(f"Run folder: {run.path}")
+        task, blueprint = build_task(config, dataset)
+        state = train(task, config.train, run, config.seed, config.data.workers)
+        if run.writes:
+            if not run.export.exists():
+                export_state(blueprint, task.frozen, state, run, run.export)
+            training_page(run.path, f"GDMRG: {config.preset}")
+            if config.train.final_split:
+                _evaluate(run, dataset, config)
+            say(f"Model: {run.export}\nCurves: {run.path / 'report.html'}")
+        return run.path
+
+
+def _evaluate(run: RunFolder, dataset: Dataset, config: Config) -> None:
+    out, split, table = run.path / "evaluation", config.train.final_split, dataset.manifest
+    if not ((table["split"] == split) & (table["report"] != "")).any():
+        say(f"Nothing to evaluate on: the {split} split has no report.")
+    elif not (out / "metrics.json").exists():
+        options = Options(labeler=config.data.labeler)
+        print_scores(evaluate(load(run.export), dataset, split, out, options, overwrite=True))
+        say(f"Scores on the {split} split: {out / 'report.html'}")
