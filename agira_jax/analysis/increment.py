@@ -1,7 +1,6 @@
 """Whether the finite-scale descriptors predict an outcome beyond the other features (Table 18)."""
 
 import dataclasses
-from collections.abc import Iterator
 
 import numpy as np
 from scipy import stats
@@ -42,7 +41,7 @@ def incremental_value(
     sets = (texture, conventional, finite_scale, np.hstack([conventional, finite_scale]))
     draws = [_score_draws(model.predict(features)[0], outcome, bootstrap) for features in sets]
     p_value = _permutation_test(
-        model, outcome, conventional, finite_scale, _shuffles(patients, permutations, seed)
+        model, outcome, conventional, finite_scale, patients, permutations, seed
     )
     first, second, third, fourth = (interval(each) for each in draws)
     return Increment(first, second, third, fourth, interval(draws[3] - draws[1]), p_value)
@@ -53,17 +52,21 @@ def _permutation_test(
     outcome: np.ndarray,
     conventional: Features,
     finite_scale: Features,
-    shuffles: Iterator[np.ndarray],
+    patients: np.ndarray,
+    permutations: int,
+    seed: int,
 ) -> float:
     """One-sided p-value of the combined model's score.
 
     Shuffling the outcome, as the paper does, also breaks its tie to the conventional features,
     and so tests whether anything predicts it. Here only the part of the descriptors that those
-    features do not explain is shuffled, which leaves everything but the increment in place.
+    features do not explain is shuffled, between whole patients, which leaves everything but the
+    increment in place.
     """
     unexplained = residuals(finite_scale, conventional)
     explained = finite_scale - unexplained
     _, start = model.predict(conventional)
+    blocks = _exchangeable_blocks(patients)
 
     def score(order: np.ndarray) -> float:
         features = np.hstack([conventional, explained + unexplained[order]])
@@ -73,23 +76,23 @@ def _permutation_test(
             return float(stats.rankdata(predicted.astype(np.float64))[outcome].sum())
         return -float(((predicted - outcome) ** 2).sum())
 
+    def shuffled(index: int) -> float:
+        generator, order = np.random.default_rng([seed, 1, index]), np.empty(len(outcome), int)
+        for block in blocks:
+            order[block] = generator.permutation(block)
+        return score(order)
+
     observed = score(np.arange(len(outcome)))
-    null = np.array(parallel_map(score, shuffles, "permutations"))
+    null = np.array(parallel_map(shuffled, range(permutations), "Permuting"))
     reached = np.count_nonzero(null >= observed - 1e-9 * abs(observed))
     return (1 + reached) / (1 + len(null)) if len(null) else np.nan
 
 
-def _shuffles(patients: np.ndarray, count: int, seed: int) -> Iterator[np.ndarray]:
-    """Orders of the cases that exchange whole patients, among those with equally many cases."""
+def _exchangeable_blocks(patients: np.ndarray) -> list[np.ndarray]:
+    """For each number of cases that patients have, those patients' cases, a row a patient."""
     _, patient, sizes = np.unique(patients, return_inverse=True, return_counts=True)
     cases = np.argsort(patient, kind="stable")
-    blocks = [cases[sizes[patient[cases]] == size].reshape(-1, size) for size in np.unique(sizes)]
-    generator = np.random.default_rng([seed, 1])
-    for _ in range(count):
-        order = np.empty(len(patients), np.int32)
-        for block in blocks:
-            order[block] = generator.permutation(block)
-        yield order
+    return [cases[sizes[patient[cases]] == size].reshape(-1, size) for size in np.unique(sizes)]
 
 
 def _score_draws(predicted: np.ndarray, outcome: np.ndarray, bootstrap: Bootstrap) -> Draws:

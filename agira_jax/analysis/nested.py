@@ -18,8 +18,8 @@ Features = Float[np.ndarray, "cases features"]
 Coefficients = Float[np.ndarray, "folds strengths terms"]
 
 _MOST_NEWTON_STEPS = 100
-# Convergence is quadratic, so a last step of this size leaves the logits right to about 1e-4.
-_LAST_STEP = 0.02
+# Steps are measured by the most that any logit moves. After a small one the curvature is kept.
+_SAME_CURVATURE, _LAST_STEP = 0.2, 0.02
 
 
 class NestedModel:
@@ -29,6 +29,7 @@ class NestedModel:
         """A boolean outcome gets logistic models, and any other gets ridge models."""
         self._binary = outcome.dtype == bool
         self._outcome = outcome.astype(np.float32 if self._binary else np.float64)
+        self._signs = 2 * self._outcome - 1
         splitter = StratifiedGroupKFold if self._binary else GroupKFold
 
         def split(cases: np.ndarray, folds: int) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -57,13 +58,14 @@ class NestedModel:
         """
         scaled = (features - features.mean(0)) / np.maximum(features.std(0), 1e-12)
         design = np.vstack([np.ones(len(scaled)), scaled.T]).astype(self._outcome.dtype)
-        solve = self._logistic if self._binary else self._ridge
-        coefficients = solve(design, self._penalties(design), start)
-        scores = _times(coefficients, design)
+        penalties = self._penalties(design)
         if self._binary:
-            losses = np.maximum(scores, 0) + np.log1p(np.exp(-abs(scores))) - scores * self._outcome
+            coefficients = self._logistic(design, penalties, start)
         else:
-            losses = (scores - self._outcome) ** 2
+            gram = _Gram(design)(self._fit)
+            coefficients = _solve(gram, penalties, _times(self._fit * self._outcome, design.T))
+        scores = _times(coefficients, design)
+        losses = self._losses(scores)
         held_out = (losses @ self._held.mT).reshape(OUTER_FOLDS, 1 + INNER_FOLDS, len(STRENGTHS))
         chosen = held_out[:, 1:].sum(1).argmin(1)
         outer = np.arange(OUTER_FOLDS) * (1 + INNER_FOLDS)
@@ -75,11 +77,11 @@ class NestedModel:
         variances[..., 0] = 1e-9  # The intercept is free.
         return variances * np.array(STRENGTHS, design.dtype)[:, None]
 
-    def _ridge(
-        self, design: np.ndarray, penalties: Coefficients, start: Coefficients | None
-    ) -> Coefficients:
-        gram = _Gram(design)(self._fit)
-        return _solve(gram, penalties, _times(self._fit * self._outcome, design.T))
+    def _losses(self, scores: np.ndarray) -> np.ndarray:
+        if not self._binary:
+            return (scores - self._outcome) ** 2
+        # log(1 + exp(x)), several times faster than `np.logaddexp`.
+        return np.log(1 + np.exp(np.minimum(scores * -self._signs, 80)))
 
     def _logistic(
         self, design: np.ndarray, penalties: Coefficients, start: Coefficients | None
@@ -87,13 +89,18 @@ class NestedModel:
         coefficients = np.zeros_like(penalties)
         if start is not None:
             coefficients[..., : start.shape[-1]] = start
-        gram, signs = _Gram(design), 2 * self._outcome - 1
+        gram, reach = _Gram(design), np.full(1, np.inf)
+        pull = _times(self._fit * self._signs, design.T)
         for _ in range(_MOST_NEWTON_STEPS):
             centred = np.tanh(_times(coefficients / 2, design))  # 2p - 1
-            descent = _times(self._fit * (signs - centred), design.T) / 2 - penalties * coefficients
-            curvature = gram(self._fit * (1.000001 - centred * centred)) / 4
+            fitted = centred * self._fit
+            descent = (pull - _times(fitted, design.T)) / 2 - penalties * coefficients
+            if reach.max() > _SAME_CURVATURE:
+                fitted *= centred
+                curvature = gram(np.subtract(1.000001 * self._fit, fitted, out=fitted)) / 4
             step = _solve(curvature, penalties, descent)
-            reach = abs(_times(step, design)).max(-1, keepdims=True)
+            moves = _times(step, design)
+            reach = np.abs(moves, out=moves).max(-1, keepdims=True)
             # The loss is sure to fall if no logit moves by more than 1.5, or else under this
             # damping (Bach, 2010, "Self-concordant analysis for logistic regression").
             coefficients += step * np.where(reach < 1.5, 1, np.log1p(reach) / reach.clip(1.5))

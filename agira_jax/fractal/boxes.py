@@ -51,8 +51,16 @@ def check_grid(sizes: Sequence[int], edges: str, shape: Sequence[int]) -> tuple[
     return whole
 
 
-def box_sums(values: NDArray, size: int, edges: str) -> NDArray:
-    """Sums `values` within each box (Eq. 22)."""
+def box_sums(values: NDArray, sizes: Sequence[int], edges: str) -> list[NDArray]:
+    """Sums `values` within the boxes of each size (Eq. 22), from smaller boxes where they nest."""
+    sums = {1: values}
+    for size in sorted(set(sizes) - {1}):
+        part = max(smaller for smaller in sums if size % smaller == 0)
+        sums[size] = _pooled(sums[part], size // part, edges)
+    return [sums[size] for size in sizes]
+
+
+def _pooled(values: NDArray, size: int, edges: str) -> NDArray:
     for _ in range(2):
         whole = len(values) // size
         sums = values[: whole * size].reshape(whole, size, values.shape[1]).sum(1)

@@ -37,7 +37,7 @@ def box_dimension(
     """
     occupied = as_mask(points, "points").astype(np.float32)
     sizes = check_grid(sizes, edges, occupied.shape)
-    counts = np.array([np.count_nonzero(box_sums(occupied, size, edges)) for size in sizes])
+    counts = np.array([np.count_nonzero(sums) for sums in box_sums(occupied, sizes, edges)])
     return fit_counts(counts, sizes, edges)
 
 

@@ -58,17 +58,17 @@ def multifractal_spectrum(
         raise UserError("the measure has negative values; pass masses, such as gradient_energy's")
     if not 0 <= occupancy <= 1 or not len(moments):
         raise UserError("occupancy must lie between 0 and 1, and moments cannot be empty")
-    mass, area, q = mass * inside, inside.astype(np.float32), np.asarray(moments, np.float64)
-    by_size = [_sequences(_probabilities(mass, area, size, occupancy, edges), q) for size in sizes]
+    masses, q = box_sums(mass * inside, sizes, edges), np.asarray(moments, np.float64)
+    areas = box_sums(inside.astype(np.float32), sizes, edges)
+    by_size = [
+        _sequences(_probabilities(boxes, area.astype(np.float64) / size**2, occupancy), q)
+        for boxes, area, size in zip(masses, areas, sizes, strict=True)
+    ]
     return fit_sequences(np.stack(by_size, -1), tuple(moments), sizes, edges)
 
 
-def _probabilities(
-    mass: NDArray, area: NDArray, size: int, occupancy: float, edges: str
-) -> NDArray:
-    """Eq. 21-23: the kept boxes' shares of their total mass."""
-    masses = box_sums(mass, size, edges)
-    covered = box_sums(area, size, edges).astype(np.float64) / size**2
+def _probabilities(masses: NDArray, covered: NDArray, occupancy: float) -> NDArray:
+    """Eq. 21 and 23: the kept boxes' shares of their total mass."""
     kept = masses[(covered >= occupancy) & (masses > 0)]
     return kept / kept.sum()
 

@@ -1,0 +1,16 @@
+"""What can be chosen about an audit."""
+
+import dataclasses
+
+from agira_jax.evaluation.settings import CaseSettings
+
+
+@dataclasses.dataclass(frozen=True)
+class AnalysisSettings(CaseSettings):
+    """The defaults are the paper's."""
+
+    support: str = "auto"  # "anatomy" if half of the cases have lung masks, and else "image"
+    sizes: tuple[int, ...] = (4, 8, 16, 32, 64)
+    edges: str = "pad"
+    permutations: int = 5000
+    pairs: int = 50_000

@@ -1,0 +1,88 @@
+"""The plots and the examples of the evaluation page."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from sklearn.metrics import roc_curve
+
+from agira_jax.core.data.dataset import REGIONS
+from agira_jax.core.pages import Card, new_figure, overlay
+from agira_jax.core.pages.plots import literal
+from agira_jax.evaluation.benchmarks import ModelResult
+from agira_jax.evaluation.encoder import take
+from agira_jax.evaluation.results import Evaluation
+
+_EXAMPLES = 4
+
+
+def roc_curves(evaluation: Evaluation) -> Figure:
+    figure, panels = new_figure(len(evaluation.plan.findings))
+    for panel, finding in zip(panels, evaluation.plan.findings, strict=True):
+        truth = evaluation.plan.cases.labels[finding].dropna()
+        for model in evaluation.models:
+            margins = model.scored.columns[f"{finding}: margin"][truth.index]
+            area = model.scored.measures["zero_shot", "auc", finding].draws[0]
+            panel.plot(*roc_curve(truth, margins)[:2], label=literal(f"{area:.3f} {model.name}"))
+        panel.plot([0, 1], [0, 1], ":", color="grey")
+        panel.set_title(literal(finding), fontsize=10)
+        panel.set_xlabel("false positive rate", fontsize=8)
+        panel.set_ylabel("true positive rate", fontsize=8)
+        panel.legend(fontsize=7, loc="lower right").set_in_layout(False)
+    return figure
+
+
+def region_matrices(models: list[ModelResult]) -> Figure:
+    figure, panels = new_figure(len(models))
+    names = [region.replace("_", " ") for region in REGIONS]
+    for panel, model in zip(panels, models, strict=True):
+        measures = model.scored.measures
+        shares = np.array([[measures["regions", a, b].draws[0] for b in REGIONS] for a in REGIONS])
+        panel.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+        for (row, column), share in np.ndenumerate(shares):
+            colour = "white" if share > 0.6 else "black"
+            panel.text(column, row, f"{share:.2f}", ha="center", va="center", color=colour)
+        panel.set_xticks(range(len(names)), names)
+        panel.set_yticks(range(len(names)), names)
+        panel.set(xlabel="report fragment", ylabel="image crop")
+        panel.set_title(literal(model.name), fontsize=10)
+        panel.grid(False)
+    return figure
+
+
+def retrieved_reports(evaluation: Evaluation) -> list[Card]:
+    """Figure 5, for cases drawn at random: each image with the two nearest reports."""
+    plan, model = evaluation.plan, evaluation.models[0]
+    encoder, rows = model.matcher.encoder, plan.cases.rows
+    chosen = _sample(plan.reported, evaluation.settings.seed)
+    images = take(encoder.images(rows, evaluation.settings.crops), chosen)
+    scores = model.matcher.scores(images, encoder.reports(rows[plan.reported]))
+    cards = []
+    for case, row in zip(chosen, scores, strict=True):
+        rank = model.scored.columns["image_to_text rank"][case]
+        passages = [(f"Own report, ranked {rank:g} of {len(row):,}", plan.cases.reports[case])]
+        for place, found in enumerate(np.argsort(-row, kind="stable")[:2], 1):
+            text = plan.cases.reports[plan.reported[found]]
+            passages.append((f"Retrieved {place}, score {row[found]:.3f}", text))
+        positive = plan.cases.labels.columns[plan.cases.labels.iloc[case] == 1]
+        title = ", ".join(positive) or "No positive label"
+        cards.append(Card(title, overlay(encoder.dataset.pixels(rows[case])), passages))
+    return cards
+
+
+def attention_maps(evaluation: Evaluation) -> list[tuple[np.ndarray, str]]:
+    """Figure 7, for cases drawn at random: each model's attention under the lesion boxes."""
+    chosen = _sample(evaluation.plan.boxed, evaluation.settings.seed)
+    rows, pictures = evaluation.plan.cases.rows[chosen], []
+    for model in evaluation.models:
+        encoder = model.matcher.encoder
+        maps, views = encoder.attention(rows), encoder.views(rows)
+        for case, row, attention, view in zip(chosen, rows, maps, views, strict=True):
+            boxes, pixels = encoder.dataset.lesion_boxes(row), encoder.dataset.pixels(row)
+            picture = overlay(pixels, attention, extent=view, boxes=[box[1:] for box in boxes])
+            lesions = ", ".join(dict.fromkeys(box.label for box in boxes))
+            caption = f"{model.name}: {lesions}. CR {model.scored.columns['cr'][case]:.2f}"
+            pictures.append((picture, caption))
+    return pictures
+
+
+def _sample(members: np.ndarray, seed: int) -> np.ndarray:
+    return np.random.default_rng(seed).choice(members, min(_EXAMPLES, len(members)), False)

@@ -1,0 +1,175 @@
+"""The page of an evaluation."""
+
+from typing import Any
+
+from agira_jax.core.data.dataset import REGIONS
+from agira_jax.core.pages import Page
+from agira_jax.core.pages.files import plain
+from agira_jax.evaluation import figures
+from agira_jax.evaluation.measures import Key, Measures, differences
+from agira_jax.evaluation.results import HEADLINES, Evaluation
+
+_WAYS = {"image_to_text": "Image to text", "text_to_image": "Text to image", "queries": "Queries"}
+_PERTURBATIONS = {
+    "jitter_5": "Jitter 5%",
+    "jitter_10": "Jitter 10%",
+    "lung_swap": "Lungs swapped",
+    "permutation": "Regions permuted",
+}
+_ATTENTION: dict[Key, str] = {
+    ("attention", "bar"): "BAR, the share of attention in the boxes",
+    ("attention", "cr"): "CR, that share over the boxes' share of the area",
+    ("attention", "median_d1"): "Median information dimension D1",
+    ("attention", "median_d2"): "Median correlation dimension D2",
+    ("attention", "median_fci"): "Median FCI",
+    ("attention", "fci_cr_spearman"): "Spearman correlation of FCI and CR",
+}
+
+
+def evaluation_page(evaluation: Evaluation) -> Page:
+    plan, first = evaluation.plan, evaluation.models[0]
+    page = Page(
+        f"Evaluation of {first.name}",
+        f"{first.matcher.encoder.dataset.path.name}, split {evaluation.split}: "
+        f"{len(plan.cases):,} cases of {plan.bootstrap.patients:,} patients. Brackets hold 95% "
+        f"intervals from {evaluation.settings.resamples:,} resamples of the patients.",
+    )
+    page.heading("Summary")
+    page.table(evaluation.comparison(HEADLINES))
+    for task, reason in evaluation.left_out.items():
+        page.note(f"Left out, {task}: {reason}.")
+    present = {key[0] for model in evaluation.models for key in model.scored.measures}
+    for task, section in _SECTIONS.items():
+        if task in present:
+            section(page, evaluation)
+    _variants(page, evaluation)
+    _routing(page, evaluation.routing)
+    page.heading("Settings")
+    page.settings(plain(evaluation.settings), "Evaluation")
+    page.settings(plain(plan.prompts), "Prompts")
+    for model in evaluation.models:
+        page.settings(model.matcher.model.settings, f"Model {model.name}")
+    return page
+
+
+def _zero_shot(page: Page, evaluation: Evaluation) -> None:
+    page.heading("Zero-shot findings")
+    page.text(
+        f"Each finding is scored against its negation. Thresholds: {evaluation.threshold_rule}. "
+        "Chance for accuracy and F1 is the best constant answer."
+    )
+    labels = evaluation.plan.cases.labels
+    for metric, caption in (("auc", "AUC"), ("accuracy", "Accuracy"), ("f1", "F1")):
+        names: dict[Key, str] = {
+            (
+                "zero_shot",
+                metric,
+                name,
+            ): f"{name} ({labels[name].sum():.0f} of {labels[name].count()})"
+            for name in evaluation.plan.findings
+        }
+        names["zero_shot", f"mean_{metric}"] = "Mean"
+        page.table(evaluation.comparison(names), caption)
+    page.figure(figures.roc_curves(evaluation), "ROC curves, with their areas.")
+
+
+def _classes(page: Page, evaluation: Evaluation) -> None:
+    classes = evaluation.plan.classes
+    assert classes is not None
+    page.heading("Zero-shot classes")
+    page.text(
+        f"The {(classes.index >= 0).sum():,} cases with at most one finding are each given the "
+        "nearest class. Chance for accuracy is the share of the largest class."
+    )
+    names = {key: name for key, name in HEADLINES.items() if key[0] == "classes"}
+    for index, name in enumerate(classes.names):
+        names["classes", "recall", name] = f"Recall, {name} ({(classes.index == index).sum()})"
+    page.table(evaluation.comparison(names))
+
+
+def _retrieval(page: Page, evaluation: Evaluation) -> None:
+    page.heading("Retrieval")
+    page.text(
+        "Recall@k counts a case's own report or image; an identical report does not outrank an "
+        "image's own. P@k counts the same class. The interval of Queries is over the queries."
+    )
+    names = {
+        key: f"{_WAYS.get(key[1], 'Both directions')}, "
+        + key[-1].replace("recall_at_", "Recall@").replace("precision_at_", "P@")
+        for key in evaluation.models[0].scored.measures
+        if key[0] == "retrieval"
+    }
+    page.table(evaluation.comparison(names))
+    if evaluation.settings.examples and len(evaluation.plan.reported):
+        page.cards(figures.retrieved_reports(evaluation))
+
+
+def _regions(page: Page, evaluation: Evaluation) -> None:
+    page.heading("Regions and fragments")
+    page.text("Each crop shares a softmax over the three fragments of its own report.")
+    models = [m for m in evaluation.models if ("regions", "diagonal") in m.scored.measures]
+    page.figure(figures.region_matrices(models), "Mean shares. Each row sums to 1.")
+    names: dict[Key, str] = {
+        ("regions", crop, fragment): f"{crop} crop, {fragment} fragment".replace("_", " ")
+        for crop in REGIONS
+        for fragment in REGIONS
+    }
+    page.table(evaluation.comparison(names))
+
+
+def _attention(page: Page, evaluation: Evaluation) -> None:
+    page.heading("Attention")
+    page.text(
+        f"The last block's attention on the {len(evaluation.plan.boxed):,} cases with lesion "
+        "boxes. Chance is what uniform attention scores."
+    )
+    page.table(evaluation.comparison(_ATTENTION))
+    if evaluation.settings.examples:
+        page.gallery(figures.attention_maps(evaluation))
+
+
+_SECTIONS = {
+    "zero_shot": _zero_shot,
+    "classes": _classes,
+    "retrieval": _retrieval,
+    "regions": _regions,
+    "attention": _attention,
+}
+
+
+def _variants(page: Page, evaluation: Evaluation) -> None:
+    names = HEADLINES | evaluation.auc_names()
+    scored = [model for model in evaluation.models if model.parts.get("global")]
+    if scored:
+        page.heading("Global, anatomy and fused scores")
+    for model in scored:
+        columns = {name.capitalize(): measures for name, measures in model.parts.items()}
+        page.table(_side_by_side(names, {**columns, "Fused": model.scored.measures}), model.name)
+    perturbed = [model for model in evaluation.models if model.perturbations]
+    if perturbed:
+        page.heading("Perturbed crops")
+        page.text("The clean figure, and then its paired change under each perturbation.")
+    for model in perturbed:
+        clean = model.scored.measures
+        changes = {_PERTURBATIONS[k]: differences(m, clean) for k, m in model.perturbations.items()}
+        page.table(_side_by_side(names, {"Clean": clean, **changes}), model.name)
+
+
+def _side_by_side(names: dict[Key, str], columns: dict[str, Measures]) -> list[dict[str, Any]]:
+    return [
+        {"Metric": name, **{title: measures[key].estimate for title, measures in columns.items()}}
+        for key, name in names.items()
+        if all(key in measures for measures in columns.values())
+    ]
+
+
+def _routing(page: Page, routing: Measures) -> None:
+    rows: dict[Key, dict[str, Any]] = {}
+    for (_, rules, group, metric), measure in routing.items():
+        row = rows.setdefault((rules, group), {"Rules": rules, "Units": group.replace("_", " ")})
+        row[metric.replace("_", " ").capitalize().replace("f1", "F1")] = measure.estimate
+        if metric == "exact":
+            row["Exact by chance"] = measure.chance
+    if rows:
+        page.heading("Report routing")
+        page.table(list(rows.values()))

@@ -1,0 +1,62 @@
+"""What can be chosen about an evaluation."""
+
+import dataclasses
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from agira_jax.core.errors import UserError
+
+FORMAT_VERSION = 1
+RESULT_FILES = ("metrics.json", "cases.csv", "report.html")
+# These need one encoding of each image and report, and nothing more.
+QUICK_TASKS = ("zero_shot", "classes", "retrieval", "regions", "swaps")
+TASKS = (*QUICK_TASKS, "attention", "jitter")
+CHOICES = {
+    "uncertain": ("skip", "positive", "negative"),
+    "support": ("auto", "anatomy", "image"),
+    "crops": ("priors", "masks"),
+    "threshold": ("validation", "cross_validation"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class CaseSettings:
+    """The choices that `evaluate` and `analyze` share."""
+
+    findings: tuple[str, ...] = ()  # empty: every label of the data set
+    prompts: str | Path | None = None
+    uncertain: str = "skip"
+    crops: str = "priors"
+    every_frontal: bool = False  # a case for each frontal image, not one for each study
+    limit: int = 0  # 0: every case
+    resamples: int = 2000
+    seed: int = 0
+    examples: bool = True
+    cache: bool = True
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if name in CHOICES:
+                require_known(name, [value], CHOICES[name])
+            if type(value) is int and value < 0:
+                raise UserError(f"{name} cannot be negative, but is {value}")
+
+
+@dataclasses.dataclass(frozen=True)
+class EvaluationSettings(CaseSettings):
+    tasks: tuple[str, ...] = TASKS
+    threshold: str = "validation"
+    routing_gold: str | Path | None = None
+    encoding: str | None = None  # of the gold file
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_known("task", self.tasks, TASKS)
+
+
+def require_known(kind: str, given: Iterable[str], known: Collection[str]) -> None:
+    """Refuses the first of `given` that is not in `known`, and lists those that are."""
+    for name in given:
+        if name not in known:
+            raise UserError(f"unknown {kind} {name!r}: choose from {', '.join(known) or 'none'}")
