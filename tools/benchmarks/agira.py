@@ -1,0 +1,210 @@
+"""One AGIRA training step with four states, three crops and every loss, against PyTorch."""
+
+import dataclasses
+import math
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import torch
+import transformers
+
+from agira_jax.config import PRESETS
+from agira_jax.core.config import change
+from agira_jax.core.data.dataset import Dataset
+from agira_jax.core.data.tokenizer import Tokenizer
+from agira_jax.core.nn.resample import Augmentation
+from agira_jax.core.training.devices import make_mesh, replicate, shard_batch
+from agira_jax.core.training.step import initial_state, make_step
+from agira_jax.core.training.task import Task
+from agira_jax.model import encoders, masking
+from agira_jax.model.exported import Trained
+from agira_jax.training.start import starting_point
+from agira_jax.training.task import build_task
+from tools.benchmarks import case
+from tools.benchmarks.agira_baseline import Baseline
+from tools.benchmarks.pipeline import four_state_studies
+
+
+def step_float32(options: case.Options) -> dict[str, Any]:
+    """Both sides in float32."""
+    return _step(options, "float32")
+
+
+def step_bfloat16(options: case.Options) -> dict[str, Any]:
+    """Ours in bfloat16, and PyTorch under autocast."""
+    return _step(options, "bfloat16")
+
+
+def _step(options: case.Options, precision: str) -> dict[str, Any]:
+    dataset = Dataset.open(options.data)
+    studies = four_state_studies(dataset)
+    with tempfile.TemporaryDirectory() as scratch:
+        changes = {
+            "train.batch_size": options.batch_size,
+            "train.precision": precision,
+            "train.micro_batches": 1,
+            "train.validation_studies": 0,
+            "train.steps": 64,
+            "loss.twins_are_negatives": True,
+        } | (_tiny_backbones(Path(scratch), dataset) if options.tiny else {})
+        settings = PRESETS.resolve("configs/agira.py:open", changes)
+        start = starting_point(settings, dataset, studies)
+        # With their scales at zero, the sensors would take no part in the check.
+        params = jax.tree.map(lambda x: x + np.float32(0.05) * (x.ndim == 0), start.weights.params)
+        start = dataclasses.replace(
+            start, weights=dataclasses.replace(start.weights, params=params)
+        )
+        baseline = Baseline(settings.model.image_weights, settings.model.text_weights, params)
+    task = build_task(start, dataset, studies)
+    batches, mesh = task.stages[0].batches, make_mesh(jax.devices()[:1])
+    frozen = replicate(task.frozen, mesh)
+
+    # Of 64 steps, the one whose longest report is the median: the baseline's cost turns on it.
+    longest = [batches.batch(step, 0, 1)["copy_length"].max() for step in range(64)]
+    batch = batches.batch(int(np.argsort(longest, kind="stable")[32]), 0, 1)
+    inputs = {
+        k: torch.tensor(v).to(options.torch_device) for k, v in _plain_batch(start, batch).items()
+    }
+    baseline.to(options.torch_device)
+    halved = precision == "bfloat16" and _autocast_helps(options.torch_device)
+    autocast = torch.autocast(options.torch_device, torch.bfloat16, enabled=halved)
+
+    with torch.no_grad(), autocast:
+        expected = float(baseline.eval()(inputs))
+    ours = _loss_without_noise(task, frozen, batch)
+    exact = precision == "float32" and not options.on_gpu
+    case.require_equal("the loss", ours, expected, 1e-4 if exact else 2e-2)
+
+    state, placed = (
+        initial_state(task.params, {}, task.optimizer, mesh),
+        shard_batch(batch, mesh, 1),
+    )
+    began = time.perf_counter()
+    step = make_step(task.stages[0].objective, task.optimizer, mesh, 0, task.constrain)
+    program = step.lower(state, frozen, placed).compile()
+    compile_seconds = time.perf_counter() - began
+    del start, task, params
+
+    def our_step() -> None:
+        nonlocal state
+        state, _ = jax.block_until_ready(program(state, frozen, placed))
+
+    trainable = [
+        parameter for parameter in baseline.train().parameters() if parameter.requires_grad
+    ]
+    optimizer = torch.optim.AdamW(trainable, 1e-4, (0.9, 0.95), weight_decay=0.05, fused=True)
+
+    def their_step(model: Any = baseline) -> None:
+        optimizer.zero_grad()
+        with autocast:
+            loss = model(inputs)
+        loss.backward()
+        optimizer.step()
+        if options.on_gpu:
+            torch.cuda.synchronize()
+
+    sides = {"ours": our_step, "baseline": their_step}
+    if options.torch_compile:
+        compiled = torch.compile(baseline)
+        sides["compiled"] = lambda: their_step(compiled)
+    row = case.race(sides, options.repeats) | case.program_costs(program)
+    rate = case.matmul_rate(precision)
+    return row | {
+        "loss": ours,
+        "baseline_loss": expected,
+        "baseline_precision": "bfloat16" if halved else "float32",
+        "compile_seconds": compile_seconds,
+        "flops_per_record": row["flops"] / options.batch_size,
+        "matmul_rate": rate,
+        "matmul_share": row["flops"] / row["seconds"] / rate,
+    }
+
+
+def _autocast_helps(device: str) -> bool:
+    """On a CPU without bfloat16 instructions PyTorch's is many times slower: nobody would use it."""
+
+    def product(dtype: torch.dtype) -> float:
+        x = torch.ones(512, 512, dtype=dtype)
+        return min(case.seconds(lambda: x @ x) for _ in range(3))
+
+    return device == "cuda" or product(torch.bfloat16) < 2 * product(torch.float32)
+
+
+def _loss_without_noise(task: Task, frozen: Any, batch: Any) -> float:
+    objective: Any = task.stages[0].objective
+    quiet = {f"data.augmentation.{field.name}": 0.0 for field in dataclasses.fields(Augmentation)}
+    settings = change(objective.settings, quiet | {"model.text_dropout": False})
+    loss = jax.jit(dataclasses.replace(objective, settings=settings))
+    return float(loss(task.params, frozen, {}, batch, jax.random.key(0), 0)[0])
+
+
+def _plain_batch(start: Trained, batch: Any) -> dict[str, np.ndarray]:
+    """Our batch unpacked into cropped images and padded texts, with the masks that key 0 draws."""
+    part, key = jax.tree.map(lambda x: x[0], batch), jax.random.key(0)
+    shape, size, place = (
+        start.weights.architecture.image,
+        start.settings.model.image_size,
+        part["place"],
+    )
+
+    def pixels(views: Any, boxes: slice) -> np.ndarray:
+        cut = encoders.cut_views(
+            views["canvases"], views["extents"], views["boxes"][:, boxes], size
+        )
+        mean, std = (np.float32(values)[:, None, None] for values in (shape.mean, shape.std))
+        return (np.asarray(cut).reshape(-1, 1, size, size) - mean) / std
+
+    def padded(starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        tokens, segments = part["text"]["tokens"].ravel(), part["text"]["segments"].ravel()
+        texts = [tokens[segments == segments[start]] for start in starts]
+        real = np.arange(max(map(len, texts))) < np.array([len(text) for text in texts])[:, None]
+        ids = np.zeros(real.shape, np.int64)
+        ids[real] = np.concatenate(texts)
+        return ids, real
+
+    others = pixels(part["other"], slice(1))[np.argsort(part["other_state"], kind="stable")]
+    keys = masking.study_keys(key, np.tile(place, 4), np.repeat(np.arange(4), len(place)))
+    report, real = padded(part["text_start"][:, 0])
+    fragments, fragments_real = padded(part["text_start"][:, 1:].ravel())
+    text_keys, longest = (
+        masking.study_keys(key, place, masking.TEXT_MASK),
+        start.settings.model.text_length,
+    )
+    ranks = np.asarray(masking.token_order(text_keys, real.sum(1), longest)).argsort()
+    masked = ranks[:, : real.shape[1]] < [[math.ceil((n - 2) / 2)] for n in real.sum(1)]
+    return {
+        "states": np.concatenate([pixels(part["frontal"], slice(1)), others]),
+        "order": np.asarray(masking.patch_order(keys, shape.grid**2), np.int64),
+        "crops": pixels(part["frontal"], slice(1, 4)),
+        "report": report,
+        "report_real": real,
+        "masked": masked,
+        "masked_report": np.where(masked, start.weights.tokenizer.id("[MASK]"), report),
+        "fragments": fragments,
+        "fragments_real": fragments_real,
+    }
+
+
+def _tiny_backbones(folder: Path, dataset: Dataset) -> dict[str, Any]:
+    tokenizer = Tokenizer.from_texts(dataset.manifest["report"])
+    sizes = {
+        "hidden_size": 32,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "intermediate_size": 32,
+    }
+    decoder = {f"decoder_{name}": value for name, value in sizes.items()}
+    torch.manual_seed(0)
+    sizes["initializer_range"] = 0.2
+    mae = transformers.ViTMAEConfig(image_size=32, patch_size=8, **sizes, **decoder)
+    transformers.ViTMAEForPreTraining(mae).save_pretrained(folder / "vit")
+    bert = transformers.BertConfig(vocab_size=len(tokenizer), **sizes)
+    transformers.BertForMaskedLM(bert).save_pretrained(folder / "bert")
+    for name, content in tokenizer.files().items():
+        (folder / "bert" / name).write_bytes(content)
+    weights = {"model.image_weights": folder / "vit", "model.text_weights": folder / "bert"}
+    return weights | {"model.image_size": 32, "model.crop_size": 32}

@@ -1,0 +1,82 @@
+"""What a benchmark case is, and how its two sides are timed."""
+
+import dataclasses
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """What every case gets. A case is a function from these to its row of results."""
+
+    data: Path  # a data set folder
+    repeats: int
+    torch_compile: bool
+    tiny: bool  # small random models, to check the benchmark itself
+
+    @property
+    def on_gpu(self) -> bool:
+        """Whether both sides run on a GPU."""
+        return jax.default_backend() == "gpu"
+
+    @property
+    def batch_size(self) -> int:
+        """Studies in a training step."""
+        return 24 if self.on_gpu else 8
+
+    @property
+    def torch_device(self) -> str:
+        """The baseline's device."""
+        return "cuda" if self.on_gpu else "cpu"
+
+
+def seconds(work: Callable[[], Any]) -> float:
+    """The time of one call, which must wait for its device before it returns."""
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def race(sides: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, Any]:
+    """Warms each side up, then times them in turn, so that a noisy machine slows all alike.
+
+    `sides` has "ours", "baseline" and perhaps "compiled". The figures are medians.
+    """
+    for work in sides.values():
+        work()
+    rounds = [{name: seconds(work) for name, work in sides.items()} for _ in range(repeats)]
+    median = {name: statistics.median(each[name] for each in rounds) for name in sides}
+    row = {"seconds": median["ours"], "baseline_seconds": median["baseline"], "rounds": rounds}
+    row["speedup"] = median["baseline"] / median["ours"]
+    if "compiled" in median:
+        row["torch_compile_seconds"] = median["compiled"]
+    return row
+
+
+def require_equal(what: str, ours: float, theirs: float, tolerance: float) -> None:
+    """Stops the benchmark unless both sides compute the same thing."""
+    if not abs(ours - theirs) <= tolerance * abs(theirs):
+        raise SystemExit(f"{what} differs: ours is {ours}, the baseline's is {theirs}")
+
+
+def matmul_rate(dtype: Any) -> float:
+    """FLOP a second of one large matrix product: the most that this device can do."""
+    size = 8192 if jax.default_backend() == "gpu" else 2048
+    x = jnp.ones((size, size), dtype)
+    product = jax.jit(lambda x: jnp.dot(x, x, preferred_element_type=jnp.float32))
+    return 2 * size**3 / min(seconds(lambda: product(x).block_until_ready()) for _ in range(8))
+
+
+def program_costs(compiled: Any) -> dict[str, float]:
+    """What XLA counts for a compiled program. It counts a loop's body once."""
+    memory = compiled.memory_analysis()
+    return {
+        "flops": compiled.cost_analysis()["flops"],
+        "program_bytes": memory.argument_size_in_bytes + memory.temp_size_in_bytes,
+    }
