@@ -127,4 +127,6 @@ def _write(
     picture: Image.Image, corner: tuple[int, int], text: str, colour: str = "white", size: int = 13
 ) -> None:
     font = ImageFont.load_default(size)
-    ImageDraw.Draw(picture).text(corner, text, colour, font, stroke_width=1, stroke_fill="#111111")
+    draw = ImageDraw.Draw(picture)
+    draw.rectangle(draw.textbbox(corner, text, font), "#111111")
+    draw.text(corner, text, colour, font)

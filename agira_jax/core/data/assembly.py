@@ -48,6 +48,8 @@ def join_records(
         ],
     )
     rows = planned.assign(listed=planned.index).merge(found.astype({"job": int}), "left", on="job")
+    # Where a table gives the patient and the time, they make the study.
+    rows["found_study"] = rows["found_study"].mask((rows["patient"] != "") & (rows["time"] != ""))
     for name in ("reason", "detail", *_FIELDS):
         rows[name] = rows[name].mask(rows[name] == "", rows.pop(f"found_{name}").fillna(""))
         rows[name] = rows[name].astype("str")

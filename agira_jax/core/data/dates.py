@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterable
 
@@ -59,6 +60,7 @@ def parse_times(cells: pd.Series, where: str, order: str | None = None) -> pd.Se
 def _tidy(text: str) -> str:
     if text.isascii():
         return " ".join(text.split())
+    text = unicodedata.normalize("NFKC", text)
     text = re.sub("[\u2010-\u2015\u2212\u5e74\u6708]", "-", text).replace("\u65e5", " ")
     return " ".join(text.split())
 

@@ -19,6 +19,8 @@ from agira_jax.core.errors import UserError
 
 # pydicom's own decoder for these is under the GPL.
 _BEYOND_BASELINE_JPEG = (uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1)
+# Anonymisers give everyone the same id, which would make strangers each other's prior studies.
+_ANONYMOUS = re.compile(r"(?i)^(anon|anonymous|anonymi[sz]ed|unknown|removed|none|0+)$")
 
 
 def open_dicom(path: Path, *, pixels: bool = True) -> pydicom.Dataset:
@@ -66,7 +68,7 @@ def header_fields(dataset: pydicom.Dataset) -> dict[str, str]:
     projections += [projection_in(_text(description)) for description in described]
     projections.append("lateral" if orientation[:1] in ("A", "P") else "")
     return {
-        "patient": _text(dataset.get("PatientID")),
+        "patient": _ANONYMOUS.sub("", _text(dataset.get("PatientID"))),
         "study": _text(dataset.get("StudyInstanceUID")),
         "time": _time(dataset),
         "projection": next((projection for projection in projections if projection), ""),

@@ -16,7 +16,7 @@ def complete_identities(rows: pd.DataFrame) -> pd.DataFrame:
     rows["patient"] = _patients(rows)
     rows["study"] = _studies(rows)
     times = rows[rows["time"] != ""].sort_values("time").drop_duplicates("study")
-    rows["time"] = rows["study"].map(times.set_index("study")["time"]).fillna("").astype("str")
+    rows["time"] = rows["study"].map(times.set_index("study")["time"]).astype("str").fillna("")
     if (rows["time"].str.endswith("T00:00:00") | (rows["time"] == "")).all():
         rows["time"] = rows["time"].str.removesuffix("T00:00:00")
     reported = rows[rows["report"] != ""].drop_duplicates("study").set_index("study")
@@ -68,7 +68,9 @@ def _patients(rows: pd.DataFrame) -> pd.Series:
     named = rows[(rows["patient"] != "") & (rows["study"] != "")]
     owners = named.drop_duplicates(["study", "patient"]).drop_duplicates("study", keep=False)
     patients = rows["patient"].mask(rows["patient"] == "")
-    patients = patients.fillna(rows["study"].map(owners.set_index("study")["patient"]))
+    patients = patients.fillna(
+        rows["study"].map(owners.set_index("study")["patient"]).astype("str")
+    )
     # A study without a patient is one, and so is an image without either.
     studies = ("study " + rows["study"]).mask(rows["study"] == "")
     return patients.fillna(studies).fillna(rows["image"]).astype("str")
@@ -80,9 +82,10 @@ def _studies(rows: pd.DataFrame) -> pd.Series:
     # Studies numbered from 1 for each patient are not the same study.
     if named["study"].duplicated().any():
         studies = studies.mask(studies != "", rows["patient"] + "/" + studies)
-    timed = (studies == "") & (rows["time"] != "")
-    when = rows["time"].str.removesuffix("T00:00:00")
-    studies = studies.mask(timed, rows["patient"] + "/" + when)
+    timed = rows["time"] != ""
+    visits = rows["patient"] + "/" + rows["time"].str.removesuffix("T00:00:00")
+    known = studies[timed & (studies != "")].groupby(visits).first()
+    studies = studies.mask(timed & (studies == ""), visits.map(known).astype("str").fillna(visits))
     rest = rows[studies == ""]
     if len(rest):
         # With no time, a frontal and a lateral image pair up only where no other could be meant.

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from jaxtyping import Bool, Float
+from PIL import Image
 
 from agira_jax.core.data.images import decode_image, turn_upright
 from agira_jax.core.data.intensity import to_bytes
@@ -24,7 +25,7 @@ def read_mask(path: Path, image_shape: tuple[int, ...], image_orientation: int =
     if same_aspect(turned.shape, image_shape) and not same_aspect(grey.shape, image_shape):
         grey = turned
     # A few levels are class numbers. Many are the ringing and soft edges of a two-level mask.
-    levels = np.flatnonzero(np.bincount(grey.ravel()))
+    levels = np.flatnonzero(Image.fromarray(grey).histogram())
     return grey > (0 if len(levels) <= 4 and levels[0] == 0 else levels[-1] // 2)
 
 

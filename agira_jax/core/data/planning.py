@@ -32,7 +32,7 @@ def plan_jobs(listing: Listing, options: PrepareOptions, scratch: Path) -> Plan:
     """Settles all that can be known without opening an image, so that mistakes show at once."""
     rows = listing.rows.copy()
     for column in (*_COLUMNS, "line", "warning", "reason", "detail"):
-        rows[column] = rows[column].fillna("").astype("str") if column in rows else ""
+        rows[column] = rows[column].astype("str").fillna("") if column in rows else ""
     if options.resplit:
         rows["split"] = ""
     if listing.jobs is not None:
@@ -50,8 +50,8 @@ def plan_jobs(listing: Listing, options: PrepareOptions, scratch: Path) -> Plan:
         runs, warnings = spool_chexmask(
             options.chexmask, wanted["file"].unique(), options.min_mask_quality, scratch / "runs"
         )
-        rows["warning"] = rows["warning"].mask(rows["warning"] == "", rows["file"].map(warnings))
-        rows["warning"] = rows["warning"].fillna("")
+        refused = [warnings.get(file, "") for file in rows["file"]]
+        rows["warning"] = rows["warning"].mask(rows["warning"] == "", refused)
     regions = [column for column in MASK_COLUMNS if column in rows]
     # A file that several rows name is decoded once.
     numbers: dict[FileJob, int] = {}

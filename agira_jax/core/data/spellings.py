@@ -1,6 +1,7 @@
 """The words that people use for views, splits and empty cells."""
 
 import re
+import unicodedata
 
 SPLITS = ("train", "val", "test")
 EMPTY_CELLS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n", "-", "--"})
@@ -20,14 +21,19 @@ _PROJECTION_WORDS = {
 _OTHER_VIEWS = r"\b(lld|rld|decub\w*|obl\w*|[lr][ap]o|axial|swimmers?|x ?table|cross ?table)\b"
 
 
+def plain(text: str) -> str:
+    """Returns text in lower case, with ordinary letters for full-width ones and the like."""
+    return unicodedata.normalize("NFKC", text).lower()
+
+
 def split_named(word: str) -> str | None:
     """Returns `train`, `val` or `test`, or None for any other word."""
-    return _SPLIT_WORDS.get(re.sub(r"[^a-z]|set$", "", word.lower()))
+    return _SPLIT_WORDS.get(re.sub(r"[^a-z]|set$", "", plain(word)))
 
 
 def projection_in(text: str) -> str:
     """Returns `pa`, `ap`, `frontal` or `lateral` where the text names just one view, else ""."""
-    words = re.sub(r"[^a-z]+", " ", text.lower()).strip()
+    words = re.sub(r"[^a-z]+", " ", plain(text)).strip()
     found = [name for name, pattern in _PROJECTION_WORDS.items() if re.search(pattern, words)]
     if not found or re.search(_OTHER_VIEWS, words) or ("lateral" in found and len(found) > 1):
         return ""
@@ -36,4 +42,4 @@ def projection_in(text: str) -> str:
 
 def finding_name(text: str) -> str:
     """Returns a label's name in lower case, with spaces between its words."""
-    return " ".join(text.lower().replace("_", " ").split())
+    return " ".join(plain(text).replace("_", " ").split())

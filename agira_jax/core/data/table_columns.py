@@ -1,6 +1,7 @@
 """Which of a user's columns plays which part."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -33,6 +34,8 @@ _HINTS = {
     "split": r".*(split|subset|partition)|set",
     "labels": r"label|finding|diagnosis|finding_labels|class",
 }
+_EXPONENT = re.compile(r"(\d)(?:[.,](\d+))?[eE]\+(\d{1,3})")
+_FORMATTED_NUMBER = re.compile(r"(\d+|\d{1,3}([, ]\d{3})+)(\.0+)?")
 
 
 def read_roles(path: Path, options: PrepareOptions) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -51,6 +54,7 @@ def read_roles(path: Path, options: PrepareOptions) -> tuple[pd.DataFrame, pd.Da
             f"{error}. Name your own with --column ROLE=NAME, such as --column image=filename"
         ) from None
     columns = _by_spelling([name for name in table if name not in chosen.values()]) | chosen
+    table = table[~table.iloc[:, 0].str.fullmatch(r"(?i)(grand )?totals?:?|```")]
     rest = table.drop(columns=list(set(columns.values())))
     _hint(columns, rest.columns)
     roles = {role: _without_empty_marks(table[name]) for role, name in columns.items()}
@@ -88,16 +92,20 @@ def _without_empty_marks(cells: pd.Series) -> pd.Series:
 
 def _ids(cells: pd.Series, where: str) -> pd.Series:
     """Undoes what spreadsheets do to ids, and refuses what cannot be undone."""
-    distinct = [text for text in cells.unique() if text]
-    if rounded := [text for text in distinct if re.fullmatch(r"\d([.,]\d+)?[eE]\+\d+", text)]:
-        raise UserError(
-            f"{where}, line {cells.index[cells == rounded[0]][0]}: a spreadsheet has rounded the "
-            f"id to {rounded[0]}; export the column again as text"
-        )
-    if all(re.fullmatch(r"\d+(\.0)?", text) for text in distinct):
-        return cells.str.removesuffix(".0")
-    first_spelling = {text.lower(): text for text in reversed(distinct)}
-    if len(first_spelling) < len(distinct):
+    ids = {}
+    for text in cells.unique():
+        typed = unicodedata.normalize("NFKC", text)
+        if exponent := _EXPONENT.fullmatch(typed):
+            typed = exponent[1] + (exponent[2] or "")
+            if len(typed) != int(exponent[3]) + 1:
+                raise UserError(
+                    f"{where}, line {cells.index[cells == text][0]}: a spreadsheet has rounded "
+                    f"the id to {text}; export the column again as text"
+                )
+        ids[text] = typed
+    if all(map(_FORMATTED_NUMBER.fullmatch, filter(None, ids.values()))):
+        return cells.map({text: re.sub(r"[, ]|\.0+$", "", typed) for text, typed in ids.items()})
+    spellings = {typed.lower(): typed for typed in reversed(ids.values())}
+    if len(spellings) < len(set(ids.values())):
         warn(f"{where}: ids that differ only in letter case are read as one")
-        return cells.str.lower().map({"": "", **first_spelling})
-    return cells
+    return cells.map({text: spellings[typed.lower()] for text, typed in ids.items()})

@@ -25,6 +25,7 @@ def delimited_rows(lines: Iterable[str], separator: str, name: object) -> Iterat
     """Parses strictly, since one stray quotation mark would swallow the rows after it."""
     csv.field_size_limit(MAX_CELL_CHARACTERS)
     padding = re.compile(f'" +(?={re.escape(separator)}|$)')
+    lines = (line.replace("\0", "") for line in lines)
     unpadded = (padding.sub('"', line) if '" ' in line else line for line in lines)
     reader = csv.reader(unpadded, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1

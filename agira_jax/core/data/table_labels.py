@@ -8,7 +8,7 @@ import pandas as pd
 
 from agira_jax.core.console import warn
 from agira_jax.core.data.dataset import BLANK
-from agira_jax.core.data.spellings import EMPTY_CELLS, finding_name
+from agira_jax.core.data.spellings import EMPTY_CELLS, finding_name, plain
 from agira_jax.core.errors import UserError
 
 # In the order of CheXbert's outputs, which PromptMRG's annotation keeps.
@@ -23,7 +23,7 @@ _FINDINGS = {
     *("pleural thickening", "low lung volumes", "tuberculosis", "normal", "abnormal"),
 }
 _NOT_FINDINGS = re.compile(r"unnamed.*|(.*_)?(id|index|row|fold|sex|gender|age|male|female|#)")
-_NUMBER = re.compile(r"([-+\u2212]?[01])([.,]0+)?")
+_NUMBER = re.compile(r"[-+]?\d([.,]\d+)?(e[-+]?\d\d?)?")
 _WORDS = {
     **dict.fromkeys(("yes", "y", "true", "positive", "pos", "present", "x"), 1.0),
     **dict.fromkeys(("no", "n", "false", "negative", "neg", "absent"), 0.0),
@@ -51,6 +51,8 @@ def column_labels(table: pd.DataFrame, columns: Iterable[str], path: Path) -> pd
     labels = {}
     for column in columns:
         name, cells = finding_name(column), table[column]
+        if name not in _FINDINGS and cells.nunique() > 30:
+            continue
         values = {text: _value(text, words=name in _FINDINGS) for text in cells.unique()}
         odd = [text for text, value in values.items() if value is None]
         if odd and name in _FINDINGS:
@@ -65,8 +67,9 @@ def column_labels(table: pd.DataFrame, columns: Iterable[str], path: Path) -> pd
 
 
 def _value(text: str, *, words: bool) -> float | None:
-    if text.lower() in EMPTY_CELLS:
+    text = plain(text).replace("\u2212", "-").replace("\u2013", "-")
+    if text in EMPTY_CELLS:
         return BLANK
-    if number := _NUMBER.fullmatch(text):
-        return float(int(number[1].replace("\u2212", "-")))
-    return _WORDS.get(text.lower()) if words else None
+    if _NUMBER.fullmatch(text):
+        return {1.0: 1.0, 0.0: 0.0, -1.0: -1.0}.get(float(text.replace(",", ".")))
+    return _WORDS.get(text) if words else None

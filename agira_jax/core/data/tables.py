@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from agira_jax.core.data.spellings import plain
 from agira_jax.core.data.table_formats import (
     Row,
     delimited_rows,
@@ -24,7 +25,7 @@ Required = Sequence[str | tuple[str, ...]]
 
 _SEPARATORS = ",\t;|"
 _HEADER_WITHIN = 50
-_INVISIBLE = " \t\r\n\xa0\u200b\u202f\u3000\ufeff\x1a"
+_INVISIBLE = " \t\r\n\xa0\u200b\u202f\u3000\ufeff\x1a\0"
 
 
 class MissingColumnError(UserError):
@@ -33,7 +34,7 @@ class MissingColumnError(UserError):
 
 def column_name(text: str) -> str:
     """Returns a header cell as `read_table` names it: lower case, with `_` between words."""
-    return re.sub(r"[\s_]+", "_", text.strip(_INVISIBLE).lower())
+    return re.sub(r"[\s_]+", "_", plain(text.strip(_INVISIBLE)))
 
 
 def read_table(
@@ -61,7 +62,7 @@ def read_table(
 
 def _text_rows(data: bytes, encoding: str, required: Required, path: Path) -> Iterator[Row]:
     start = data[:4096].decode(encoding, errors="ignore")
-    if "\0" in start:
+    if start.count("\0") > 3:
         raise UserError(f"{path} is not a table; give a CSV, TSV, JSON Lines or xlsx file")
     if re.match(r"\s*(\[\s*)?\{\s*\"", start):
         return json_rows(text_lines(data, encoding), path)
@@ -77,7 +78,22 @@ def _text_rows(data: bytes, encoding: str, required: Required, path: Path) -> It
             return False, len(rows[_find_header(rows, ()) or 0][1]) if rows else 0
         return True, len(rows[header][1])
 
-    return delimited_rows(text_lines(data, encoding), max(_SEPARATORS, key=fit), path)
+    separator = max(_SEPARATORS, key=fit)
+    if separator == "\t" and _is_unquoted(data, encoding, path):
+        return enumerate((line.split("\t") for line in text_lines(data, encoding)), start=1)
+    return delimited_rows(text_lines(data, encoding), separator, path)
+
+
+def _is_unquoted(data: bytes, encoding: str, path: Path) -> bool:
+    """Tells TSV whose quotation marks are only text: each line is a whole row, as CSV's are not."""
+    lines = (line for line in text_lines(data, encoding) if line.strip())
+    if len({line.count("\t") for line in lines}) > 1:
+        return False
+    try:
+        rows = delimited_rows(text_lines(data, encoding), "\t", path)
+        return any("\n" in cell for _, cells in rows for cell in cells)
+    except UserError:
+        return True
 
 
 def _choose_sheet(

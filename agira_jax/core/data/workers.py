@@ -62,11 +62,13 @@ def _run_in_pool(chunks: Sequence[Sequence[Job]], size: int, workers: int) -> It
 
 def _run_alone(job: Job, size: int) -> list[Stored]:
     """Finds out whether this is the file on which a codec brought its process down."""
-    try:
-        with _pool(1) as pool:
+    with _pool(1) as pool:
+        # A worker that cannot even start is not the file's fault.
+        pool.submit(os.getpid).result()
+        try:
             return pool.submit(job.run, size).result()
-    except BrokenExecutor:
-        return failure("unreadable image", "its decoder crashed")
+        except BrokenExecutor:
+            return failure("unreadable image", "its decoder crashed")
 
 
 def _pool(workers: int) -> Any:

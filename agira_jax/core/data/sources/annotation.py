@@ -67,14 +67,13 @@ def annotated_images(path: Path, records: pd.DataFrame, options: PrepareOptions)
     study = _given(records["study_id"]).fillna(ids["study"]).fillna(folders)
     rows["study"] = study.fillna(_given(records["id"]))
     rows["patient"] = _given(records["subject_id"]).fillna(ids["patient"]).fillna(rows["study"])
-    stems = names.map(stem_of)
+    views = {} if options.guess_views else {"0": "frontal", "1": "lateral"}
     if options.projections:
         metadata = read_table(options.projections, ["dicom_id", "viewposition"])
-        views = dict(zip(metadata["dicom_id"], view_positions(metadata), strict=True))
         # The literature scores every record, so one with a rare view is kept and guessed.
-        rows["projection"] = stems.map(views).fillna("").map(projection_in)
-    elif not options.guess_views:
-        rows["projection"] = stems.map({"0": "frontal", "1": "lateral"})
+        stated = view_positions(metadata).map(projection_in)
+        views |= dict(zip(metadata["dicom_id"], stated, strict=True))
+    rows["projection"] = names.map(stem_of).map(views)
     return Listing(rows, root, unstated_view="guess")
 
 

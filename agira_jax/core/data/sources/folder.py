@@ -10,11 +10,12 @@ from agira_jax.core.data.listing import Listing, PrepareOptions
 
 def list_images(path: Path, options: PrepareOptions, scratch: Path) -> Listing:
     """Lists the images at any depth. With no reports to train on, all are in the test split."""
-    out = scratch.parents[1]
+    # --out may lie inside the folder.
+    own = {scratch.parents[1] / name for name in ("contact_sheet.png", "pixels.bin")}
     files = [
         str(file)
         for file in find_images([path])
-        if file != out / "contact_sheet.png"
+        if file not in own
         and not (options.masks and options.masks != path and file.is_relative_to(options.masks))
     ]
     rows = pd.DataFrame({"image": files, "file": files, "split": "test"})

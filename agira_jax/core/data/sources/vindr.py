@@ -28,6 +28,7 @@ def list_images(path: Path, options: PrepareOptions, scratch: Path) -> Listing:
     rows = pd.DataFrame(
         {"patient": ids["image_id"], "study": ids["image_id"], "split": ids["split"]}
     )
+    rows["projection"] = "pa"
     rows["image"] = ids["image_id"] + ".dicom"
     rows["file"] = FileFinder(options.images or root, search=True).find_all(rows["image"])
     labels = named_labels(
