@@ -63,8 +63,10 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     dataset, scored = Dataset.open(flags.data), flags.predictions
     if flags.model is not None:
+        from agira_jax.core.training.runtime import start_runtime
         from gdmrg_jax.inference import load
 
+        start_runtime(cluster=False)
         scored = load(flags.model)
     print_scores(evaluate(scored, dataset, flags.split, flags.out, options, flags.overwrite))
     say(f"Wrote {', '.join(FILES)} to {flags.out}")

@@ -31,7 +31,7 @@ _CONTINUATION = Lexicon({True: CONTINUATION})
 
 def extended_regions(sentence: str, previous: frozenset[str]) -> frozenset[str]:
     """Returns the regions of a sentence, given those of the sentence before it."""
-    words = normalise(sentence)
+    words = normalise(sentence, marks=";,")
     roles = _LEXICON.read(words)
     clauses = [clause for clause in _clauses(roles) if _is_pulmonary(clause)]
     lungs = {lung for clause in clauses for lung in _named_lungs(clause)}
@@ -54,9 +54,17 @@ def _clauses(roles: Sequence[Role]) -> Iterator[list[Role]]:
             yield clause
             # "A catheter with its end at the right apex" is still about the catheter.
             clause = [Role.DEVICE, Role.LINK] if Role.DEVICE in clause else []
+        elif role is Role.COMMA and _is_foreign(clause[-_REACH:]):
+            yield clause
+            clause = []
         elif role is not Role.IGNORED:
-            clause.append(role)
+            # Other commas part adjectives or listed findings, and only end a side word's phrase.
+            clause.append(Role.LINK if role is Role.COMMA else role)
     yield clause
+
+
+def _is_foreign(roles: Sequence[Role]) -> bool:
+    return bool(_FOREIGN.intersection(roles)) and not _PULMONARY.intersection(roles)
 
 
 def _is_pulmonary(clause: Sequence[Role]) -> bool:
@@ -98,7 +106,7 @@ def _describes_lung(before: Sequence[Role], after: Sequence[Role]) -> bool:
         # "An effusion on the left", "left greater than right effusions".
         return (earlier or next((role for role in after if role in _SUBJECTS), None)) in _PULMONARY
     head, following = subjects[0], subjects[1:2]
-    # In "right chest port" and "left apical drain" the place only describes the device.
+    # In "right chest pacemaker" and "left apical drain" the place only describes the device.
     if head in (Role.ZONE, Role.SITE) and following == [Role.DEVICE] and earlier is None:
         return False
     if head in _PULMONARY:

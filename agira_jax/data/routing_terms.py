@@ -32,6 +32,7 @@ class Role(enum.Enum):
     LANDMARK = enum.auto()
     NORMAL = enum.auto()
     LINK = enum.auto()
+    COMMA = enum.auto()
     CLAUSE = enum.auto()
 
 
@@ -44,6 +45,7 @@ TERMS: dict[Role, str] = {
     """,
     Role.DEVICE: r"""
         (?:pleural|pulmonary arter\w+) (?:catheters?|drains?|tubes?|pigtail|line(?= tip))
+        (?:(?:bas|ap)(?:ilar|al|ical) )?(?:chest|thoracostomy|pleural) (?:tubes?|drains?|port)
         catheters? | tubes? | tubing | drains? | picc | (?:central|venous|ij|jugular) lines?
         (?<!kerley )(?<!b )(?<!pleural )(?<!septal )lines? | (?:medi|infusa)?port | portacath
         pace ?makers? | pacer | a?icd | defibrillator | generator | devices? | leads? | wires?
@@ -63,7 +65,7 @@ TERMS: dict[Role, str] = {
         ribs? | clavic\w+ | humer\w+ | shoulders? | scapul\w+ | spine | spinal | vertebra\w*
         stern(?:um|al|otomy) | bones? | bony | osseous | skelet\w+ | fractures? | joints?
         \w*scoliosis | \w*curvature | acromio\w+ | gleno\w+ | costochondral | osteo\w+ | arthr\w+
-        degenerative | sclerotic | lytic | interspaces?
+        degenerative | sclerotic | lytic | interspaces? | (?:joint|knee|shoulder) effusions?
     """,
     Role.LEFT_SITE: r"lingula\w* | lul | lll",
     Role.RIGHT_SITE: r"""
@@ -110,6 +112,7 @@ TERMS: dict[Role, str] = {
     """,
     Role.NORMAL: r"no | not | clear | normal\w* | unremarkable | negative | free",
     Role.LINK: r"in | on | at | of | is | are | within | to | from | than",
+    Role.COMMA: r",",
     Role.CLAUSE: r"with | without | but | however | although | while | whereas | except | ;",
 }
 

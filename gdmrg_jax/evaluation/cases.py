@@ -5,17 +5,7 @@ import pandas as pd
 from agira_jax.core.data.dataset import BLANK, Dataset
 from agira_jax.core.data.studies import link_studies
 from agira_jax.core.errors import UserError
-from gdmrg_jax.labeler import LABELS
-
-# Other data sets' names for what is exactly one of the labels.
-_SYNONYMS = {
-    "opacity": "lung opacity",
-    "airspace opacity": "lung opacity",
-    "effusion": "pleural effusion",
-    "pulmonary edema": "edema",
-    "pleural thickening": "pleural other",
-    "nodule/mass": "lung lesion",
-}
+from gdmrg_jax.labeler import LABELS, SYNONYMS
 
 
 def select_cases(dataset: Dataset, split: str, per: str) -> pd.DataFrame:
@@ -46,7 +36,7 @@ def own_labels(dataset: Dataset, cases: pd.DataFrame, uncertain: str) -> pd.Data
     """Returns 1, 0 or NaN for each of the data set's labels that the labeler also knows."""
     known: dict[str, pd.Series] = {}
     for name in sorted(dataset.labels.columns, key=lambda name: name not in LABELS):
-        label, values = _SYNONYMS.get(name, name), dataset.labels.loc[cases.index, name]
+        label, values = SYNONYMS.get(name, name), dataset.labels.loc[cases.index, name]
         if label in LABELS and values.notna().any():
             known.setdefault(label, values.replace({BLANK: 0, -1: int(uncertain == "positive")}))
     ordered = {label: known[label] for label in LABELS if label in known}

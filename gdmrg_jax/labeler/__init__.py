@@ -8,6 +8,7 @@ from gdmrg_jax.labeler.names import (
     NEGATIVE,
     POSITIVE,
     STATES,
+    SYNONYMS,
     UNCERTAIN,
     UNLABELLED,
 )
@@ -20,6 +21,7 @@ __all__ = [
     "NEGATIVE",
     "POSITIVE",
     "STATES",
+    "SYNONYMS",
     "UNCERTAIN",
     "UNLABELLED",
     "Labeler",

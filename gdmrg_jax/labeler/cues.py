@@ -19,7 +19,6 @@ class Cue(enum.Enum):
     SUPPOSE_NEXT = enum.auto()
     SUPPOSE_PREVIOUS = enum.auto()
     STOP = enum.auto()
-    RELATIVE = enum.auto()
     COMMA = enum.auto()
     AND = enum.auto()
     OR = enum.auto()
@@ -36,18 +35,20 @@ CUES: dict[Cue, str] = {
     Cue.INERT: rf"""
         (?:no|without) (?:\w+ ){{0,3}}(?:increase|decrease)(?= in )
         (?:no|without) (?:\w+ ){{0,3}}(?:change|progression|resolution|improvement)
-        not (?:been )?{_LY}(?:changed|improved|increased|resolved|cleared|removed)
+        not (?:yet |been )?{_LY}(?:changed|improved|increased|resolved|cleared|removed)
         (?:partial\w*|near\w*|almost|incomplete\w*|largely|mostly) (?:complete\w* )?resol\w+
         ha(?:s|ve) (?:partially|nearly|almost|largely|mostly) (?:\w+ly )?(?:resolved|cleared)
-        not (?:{_LY}){_SEEN} (?:on|in) (?:the )?(?:prior|previous|earlier) | not only
+        not (?:{_LY}){_SEEN} (?:on|in) (?:the )?(?:prior|previous|earlier|lateral|frontal)
         not {_LY}{_SEEN} (?:previously|before) | not (?:as )?well {_SEEN}
-        (?:consistent|compatible|keeping|compared|comparison) with | no (?:larger|smaller|worse)
-        (?:as|if) (?:before|any|anything) | may \d+
+        (?:consistent|compatible|keeping|compared|comparison) with | not only
+        no (?:larger|smaller|worse)(?= than| ,|$)
+        (?:as|if) (?:before|any|anything) | may \d+ | (?:since|from|in|of) may
+        to (?:ensure|document|confirm)(?: \w+)? (?:resolution|clearing)(?: of)?
     """,
     Cue.DOUBT_NEXT: rf"""
         (?:can ?not|can t|difficult to|unable to|not|hard to) {_LY}(?:exclude|rule out)(?= \w)
-        may(?: be)? | might(?: be)? | could(?: be)? | can (?:be|represent|reflect) | \?
-        question of | could not {_LY}(?:exclude|rule out)
+        may(?: be)? | might(?: be)? | could(?: be)? | can (?:be|represent|reflect)
+        \?(?!$) | question of | could not {_LY}(?:exclude|rule out)
         suggest(?:s|ing|ion|ive)? | (?:concern\w*|suspici\w+|worrisome) (?:for|of) | possibility
         differential | considerations? | correlat\w+ (?:\w+ ){{0,3}}for | query | favou?r\w*
         borderline(?= cardiomegaly) | presum\w+ | perhaps | maybe | either | suspect | equivocal
@@ -55,7 +56,7 @@ CUES: dict[Cue, str] = {
     Cue.DOUBT_PREVIOUS: rf"""
         (?:can ?not|can t|could not|not) {_LY}(?:be )?{_LY}{_EXCLUDED}
         (?:difficult|hard|impossible) to {_LY}exclude(?=$| ,) | (?:is|are) (?:also )?a consideration
-        (?:may|might|could) (?:also )?be (?:present|considered) | should be considered
+        (?:may|might|could) (?:also )?be (?:present|considered) | should be considered | \?$
         (?:is|are) (?:also )?(?:suspected|possible|questioned|favou?red|suggested)
         (?:could|may|can) (?:also )?have (?:a|this) (?:similar )?appearance
     """,
@@ -70,8 +71,9 @@ CUES: dict[Cue, str] = {
     """,
     Cue.DENY_PREVIOUS: rf"""
         (?:not|no longer) {_LY}(?:{_SEEN}|apparent|detected|suspected) | none | : no$
-        ha(?:s|ve) (?:\w+ ){{0,2}}(?:resolved|cleared|disappeared|been removed|been discontinued)
+        ha(?:s|ve) (?!not )(?:\w+ ){{0,2}}(?:resolved|cleared|disappeared|removed|discontinued)
         (?:is|are|was|were|been) (?:now )?(?:absent|{_EXCLUDED}|gone|removed) | : negative
+        removal(?! of)
     """,
     Cue.DENY_EITHER: r"resolved | removed | absent | discontinued",
     # The report speaks of the finding without saying whether it is there.
@@ -79,15 +81,15 @@ CUES: dict[Cue, str] = {
         (?:evaluat|assess|monitor|screen)\w* (?:for|of) | eval for | history of | h o | if
         rule out | r o | to exclude | risk (?:of|for) | detect(?:ion|ing) | (?:in)?sensitiv\w+
         (?:may|might) not (?:be )?(?:demonstrate|show|detect|reveal) | to (?:evaluate|assess)
-        to (?:ensure|document|confirm)(?: \w+)? (?:resolution|clearing)(?: of)?
+        ^on (?:an? |the )?(?:prior|previous|earlier)
     """,
     Cue.SUPPOSE_PREVIOUS: rf"(?:may|might) not be {_SEEN} | (?:may|can) be (?:\w+ly )?occult",
     Cue.STOP: r"""
         but | however | although | though | except | while | whereas | ; | with | despite | aside
         apart from | other than | otherwise | besides | there (?:is|are|has|have|remains?)
-        after | following | status post | s p | because | given
+        after | following | status post | s p | because | given | by
+        post(?= (?:\w+ ){1,3}(?:placement|insertion|removal))
     """,
-    Cue.RELATIVE: r"which",
     Cue.COMMA: r",",
     Cue.AND: r"and | as well as",
     Cue.OR: r"or | versus | vs | and or",
@@ -99,5 +101,6 @@ CUES: dict[Cue, str] = {
     Cue.ASSERT: r"""
         the | an? | mild\w* | moderate\w* | severe\w* | small | tiny | trace | minimal | stable
         unchanged | persistent | continued | improv\w+ | worsen\w+ | increasing | old | healed
+        which
     """,
 }

@@ -71,7 +71,7 @@ MENTIONS: dict[tuple[str, ...], str] = {
         devices? | (?:pacing|pacer) (?:leads?|wires?) | cannula | pigtail
         (?:prosthetic|mechanical|artificial) (?:\w+ ){0,2}valves? | valve (?:prosthesis|replacement)
     """,
-    ("aorta abnormal",): r"athero\w+ | aneurysm\w*",
+    ("aorta abnormal",): r"athero\w+ | aneurysm\w* | dissection",
     ("bone/spine abnormal",): r"""
         degenerat\w+ | \w*scolio\w+ | (?:dextro|levo)\w*curv\w+ | kypho\w+ | spondyl\w+ | djd
         osteo(?:phyt|peni|poro|arthr)\w+ | demineraliz\w+ | arthri\w+ | arthropathy | spurring
@@ -90,7 +90,7 @@ STRUCTURES = {
     "heart": r"heart | cardiac | cardio ?(?:thoracic|pericardial)",
     "heart and mediastinum": r"cardio ?mediastin\w+",
     "mediastinum": r"mediastin\w+",
-    "aorta": r"aort\w+",
+    "aorta": r"aortic vascular | aort\w+",
     "bone": r"bones? | bony | osseous | skelet\w+ | spine | vertebra\w* | ribs?",
     "diaphragm": r"(?:hemi)?diaphragm\w*",
     "lung volume": r"(?:lung )?volumes?",
@@ -99,13 +99,14 @@ STRUCTURES = {
         hil(?:ar|um|a) | arter\w+ | vascula\w+ | vessels? | veins? | nodes? | thyroid | trachea
         interstiti\w+ | markings | fat | soft tissues? | bowel | spleen | liver | granulom\w+
         ventric\w+ | atri(?:um|al) | cardiac apex | heart borders?
+        mediastinal (?:lymph|nodes?|fat|clips?) | (?:left|right) cardiac
     """,
 }
 
 QUALITIES = {
     "normal": r"""
         normal\w* | unremarkable | wnl | intact | within normal | top normal
-        (?:upper|high) (?:limits?|range|end)? ?(?:of )?normal | well (?:expanded|inflated)
+        (?:upper|high|low) (?:limits? |range |end )?(?:of )?normal | well (?:expanded|inflated)
     """,
     "borderline": r"borderline(?: enlarge\w+)?(?! cardiomegaly)",
     "enlarged": r"""
@@ -116,7 +117,7 @@ QUALITIES = {
     "tortuous": r"tortuo\w+ | unfold\w+ | uncoil\w+ | ecta(?:tic|sia) | elongat\w+",
     "calcified": r"calcifi\w+",
     "displaced": r"elevat\w+ | flatten\w+ | flat | raised | tenting | depress\w+",
-    "low": r"low(?:er)? | decreased | diminished | reduced",
+    "low": r"low | lower(?! lobe| lung(?! volume)) | decreased | diminished | reduced",
     "increased": r"increased? | increasing | high",
     "deformed": r"deformit\w+ | curvature | abnormalit\w+",
 }

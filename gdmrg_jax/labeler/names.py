@@ -21,6 +21,15 @@ LABELS = (
     "lung volume abnormal",
 )
 CHEXPERT_LABELS = LABELS[:14]
+# Other data sets' names for what is exactly one of the labels.
+SYNONYMS = {
+    "opacity": "lung opacity",
+    "airspace opacity": "lung opacity",
+    "effusion": "pleural effusion",
+    "pulmonary edema": "edema",
+    "pleural thickening": "pleural other",
+    "nodule/mass": "lung lesion",
+}
 
 STATES = ("blank", "positive", "negative", "uncertain")
 BLANK, POSITIVE, NEGATIVE, UNCERTAIN = range(4)

@@ -10,6 +10,7 @@ from gdmrg_jax.labeler.names import BLANK, LABELS, NEGATIVE, POSITIVE, STATES, U
 from gdmrg_jax.labeler.scope import JOINTS, REACH, term_states
 from gdmrg_jax.labeler.terms import Mention, Quality, Structure, Term, read_terms
 
+_OPEN_DIFFERENTIAL = 3
 _STRENGTH = {BLANK: 0, NEGATIVE: 1, UNCERTAIN: 2, POSITIVE: 3}
 # As in CheXpert, neither a device nor the four added labels makes a study abnormal.
 _DISEASES = (*LABELS[: LABELS.index("support devices")], OTHER)
@@ -44,9 +45,13 @@ def report_states(text: str) -> list[int]:
 @functools.lru_cache(maxsize=1 << 16)
 def _sentence_states(sentence: str) -> tuple[tuple[str, int], ...]:
     terms = read_terms(sentence)
+    states = term_states(terms)
     found = []
+    for position in _open_differential(terms, states):
+        states[position] = BLANK
+        found.append((OTHER, UNCERTAIN))
     described: set[int] = set()
-    for position, (term, state) in enumerate(zip(terms, term_states(terms), strict=True)):
+    for position, (term, state) in enumerate(zip(terms, states, strict=True)):
         if isinstance(term, Mention):
             found += [(label, state) for label in term.labels]
         elif isinstance(term, Quality):
@@ -54,6 +59,19 @@ def _sentence_states(sentence: str) -> tuple[tuple[str, int], ...]:
                 described.add(index)
                 found += _readings(terms[index], term, state)
     return tuple(found)
+
+
+def _open_differential(terms: Sequence[Term], states: Sequence[int]) -> list[int]:
+    """Returns where the possibilities lie, if a sentence offers three or more.
+
+    Such a list says what a shadow could be in anyone. Open-i's coders tag almost none of them.
+    """
+    doubted = {
+        position: term
+        for position, term in enumerate(terms)
+        if isinstance(term, Mention) and states[position] == UNCERTAIN
+    }
+    return list(doubted) if len(set(doubted.values())) >= _OPEN_DIFFERENTIAL else []
 
 
 def _readings(subject: Term, quality: Quality, spoken: int) -> Iterator[tuple[str, int]]:
@@ -75,14 +93,13 @@ def _subjects(terms: Sequence[Term], position: int, described: set[int]) -> list
         return _listed(terms, range(nearest, before.stop, -1), described)
     if (following := _nearest(terms, after)) is not None:
         return _listed(terms, range(following, after.stop), described)
-    # "The aorta is calcified and tortuous", "tortuous and calcified aorta".
-    for indices in (after[:3], before):
-        for index in indices:
-            if isinstance(terms[index], Structure | Mention):
-                if indices is before or isinstance(terms[index - 1], Quality):
-                    return [index]
-                break
-    return []
+    # "Tortuous and calcified aorta"; failing that, "the aorta is tortuous and calcified".
+    for index in after:
+        if isinstance(terms[index], Structure) and isinstance(terms[index - 1], Quality):
+            return [index]
+        if terms[index] not in (*JOINTS, Cue.ASSERT) and not isinstance(terms[index], Quality):
+            break
+    return [index for index in before if isinstance(terms[index], Structure | Mention)][:1]
 
 
 def _nearest(terms: Sequence[Term], indices: range) -> int | None:
@@ -104,7 +121,9 @@ def _listed(terms: Sequence[Term], indices: range, described: set[int]) -> list[
     for index in indices[1:]:
         term = terms[index]
         if isinstance(term, Structure) and index not in described:
-            item.append(index)
+            # In "calcified granuloma beside the aorta" the aorta is only a landmark.
+            if not (is_first and terms[indices[0]] == Structure("another")):
+                item.append(index)
         elif term in JOINTS or term is Cue.STOP:
             listed, item, is_first = listed + item, [], False
             if term is Cue.STOP:

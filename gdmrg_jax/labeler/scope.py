@@ -57,7 +57,9 @@ def _forward(terms: Sequence[Term], cue: int) -> Iterator[int]:
     for index in range(cue + 1, min(cue + REACH, len(terms))):
         term = terms[index]
         # "If there is concern for a fracture" supposes the whole clause.
-        if term in (Cue.STOP, Cue.RELATIVE) and not (is_supposed and index == cue + 1):
+        if term is Cue.STOP and not (is_supposed and index == cue + 1):
+            return
+        if is_supposed and term is Cue.VERB and Cue.ASSERT in terms[index + 1 : index + 2]:
             return
         # The comma of "no acute, displaced fracture" ends nothing.
         ends_item = has_subject and (term is Cue.COMMA or term is Cue.AND)
@@ -77,7 +79,9 @@ def _opens_statement(rest: Sequence[Term]) -> bool:
             return False
         if term is Cue.STOP or term in _FORWARD or term is Cue.VERB:
             break
-    is_described = isinstance(rest[0], Structure) and Cue.VERB in rest[1:3]
+    # "..., heart is enlarged" and "..., effusion is unchanged" have a verb of their own.
+    has_verb = Cue.VERB in rest[1:3]
+    is_described = has_verb and (isinstance(rest[0], Structure) or Cue.ASSERT in rest[2:3])
     return rest[0] is Cue.ASSERT or rest[0] in _EITHER or rest[0] in _FORWARD or is_described
 
 

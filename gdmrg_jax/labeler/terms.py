@@ -34,7 +34,7 @@ Term = Cue | Mention | Structure | Quality
 
 def read_terms(sentence: str) -> list[Term]:
     """Returns the terms of a sentence in order, leaving out every other word."""
-    terms = _lexicon().read(normalise(sentence.removesuffix("?"), marks=";,:?"))
+    terms = _lexicon().read(normalise(sentence, marks=";,:?"))
     return [term for term in terms if term is not Cue.INERT]
 
 

@@ -21,6 +21,7 @@ _HEADERS = {
     "request": "indication, indications, clinical indication, clinical indications, history, "
     "clinical history, patient history, clinical information, clinical details, clinical data, "
     "clinical, clinical question, presentation, reason, reason for exam, reason for examination, "
+    "clinical findings, clinical impression, "
     "reason for study, reason for this examination, medical condition, admitting diagnosis, "
     "exam, examination, type of examination, study, procedure, technique, views, date, "
     "exam date, patient, patient name, name, mrn, dob, accession, accession number, narrative",
@@ -42,7 +43,15 @@ _CANDIDATE = re.compile(
     r"(?P<name>[A-Za-z][A-Za-z ,/&()_-]{0,70})\*{0,2}(?P<end>:\*{0,2}|[ \t.]{0,60}$)",
     re.MULTILINE,
 )
+# These two are trusted with other punctuation, and in the middle of a line.
+_MAIN_HEADER = re.compile(
+    r"^[ \t]{0,60}(FINDINGS|IMPRESSION|CONCLUSION)(?: ?[.;\u2013\u2014-]+|[ \t]{2,})(?=\s|[A-Z])"
+    r"|^[ \t]{0,60}(Findings|Impression|Conclusion) ?[\u2013\u2014-]+ "
+    r"|(?<=\w) (Findings|Impression):",
+    re.MULTILINE,
+)
 _FINAL_REPORT = re.compile(r"^[ \t]{0,80}FINAL REPORT\b:?", re.MULTILINE)
+_NO_COMPARISON = re.compile(r"(?:none|n/a|_+)(?: available)?(?:\.|[ \t]*\n)", re.IGNORECASE)
 _PARAGRAPH_BREAK = re.compile(r"\n[ \t]*\n")
 
 
@@ -71,12 +80,15 @@ def parse_report(text: str) -> Sections:
         'Clear lungs. Normal.'
     """
     text = "\n".join(text.lstrip("\ufeff").splitlines())
+    text = _MAIN_HEADER.sub(_as_usual_header, text)
     # A preliminary reading may stand above the final one.
     final = _FINAL_REPORT.split(text)[-1]
     blocks: dict[str, list[str]] = {kind: [] for kind in (*_HEADERS, "view", "unheaded")}
     for kind, content in _sections(final if final.strip() else text):
         if kind in ("request", "comparison"):
             content, *rest = _PARAGRAPH_BREAK.split(content.strip())
+            if kind == "comparison" and (none := _NO_COMPARISON.match(content)):
+                content, rest = none[0], [content[none.end() :], *rest]
             blocks["unheaded"] += unwrap("\n\n".join(rest))
         blocks[kind] += unwrap(content)
     blocks = {kind: [b for b in found if re.search(r"[^\W_]", b)] for kind, found in blocks.items()}
@@ -88,6 +100,14 @@ def parse_report(text: str) -> Sections:
     body = join_blocks([findings or join_blocks(unheaded), impression])
     body = body or join_blocks(split_sentences(join_blocks(blocks["comparison"]))[1:])
     return Sections(findings, impression, body)
+
+
+def _as_usual_header(header: re.Match[str]) -> str:
+    # A longer header, such as "Clinical Findings:", is left as it is.
+    earlier = header.string[max(0, header.start() - 40) : header.start()]
+    if header[3] and not re.search(r"[:.]", earlier.rpartition("\n")[2]):
+        return header[0]
+    return f"\n{header[1] or header[2] or header[3]}: "
 
 
 def _sections(text: str) -> Iterator[tuple[str, str]]:

@@ -32,7 +32,7 @@ def split_sentences(text: str) -> list[str]:
     """
     sentences: list[str] = []
     item = 0
-    for block in unwrap(text):
+    for block in (item for paragraph in unwrap(text) for item in _bracketed_items(paragraph)):
         for piece in _split_at_stops(block):
             if marker := _list_marker(piece):
                 item = int(marker[1] or item)
@@ -78,6 +78,12 @@ def _continues(previous: str, line: str) -> bool:
     first = line.partition(" ")[0]
     starts_afresh = first[0].isupper() and first[1:2].islower()
     return not (starts_afresh and len(previous) + len(first) < _NARROWEST_WRAP)
+
+
+def _bracketed_items(block: str) -> list[str]:
+    """Parts "1) Edema 2) No effusion"."""
+    is_list = block.startswith(("1) ", "(1) "))
+    return re.split(r" (?=\(?\d\) [A-Z])", block) if is_list else [block]
 
 
 def _list_marker(piece: str) -> re.Match[str] | None:
