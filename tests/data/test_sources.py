@@ -177,9 +177,7 @@ def test_promptmrg_states_and_label_widths(tmp_path):
 
 
 def test_nih_boxes_fit_a_resized_copy(tmp_path):
-    lines = [
-        "Image Index,Finding Labels,Follow-up #,Patient ID,View Position,OriginalImage[Width,Height]"
-    ]
+    lines = ["Image Index,Finding Labels,Follow-up #,Patient ID,View Position,Size[Width,Height]"]
     for seed, (patient, visit) in enumerate(((1, 10), (1, 9), (2, 0))):
         name = f"{patient:08}_{visit:03}.png"
         write_image(tmp_path / f"images_00{patient}" / "images" / name, picture(seed, (32, 32)))

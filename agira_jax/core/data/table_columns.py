@@ -46,7 +46,8 @@ def read_roles(path: Path, options: PrepareOptions) -> tuple[pd.DataFrame, pd.Da
             f"--column takes ROLE=YOUR_COLUMN, and {min(unknown)!r} is no role; "
             f"the roles are {', '.join(ROLES)}"
         )
-    required = list(dict.fromkeys(({"image": "image"} | chosen).values()))
+    chosen.setdefault("image", "image")
+    required = list(dict.fromkeys(chosen.values()))
     try:
         table = read_table(path, required, encoding=options.encoding, sheet=options.sheet)
     except MissingColumnError as error:

@@ -15,7 +15,7 @@ NO_VIEW = "no view is stated"
 _SIDE = 48
 # Fitted on 1,500 images of Open-i's train split. tools/measure_views.py gives the accuracy.
 _FRONTAL_FROM = 0.95
-_SAMPLE = 100
+_SAMPLE, _FEWEST_TO_JUDGE = 100, 10
 
 
 def looks_lateral(pixels: UInt8[np.ndarray, "H W"]) -> bool:
@@ -41,9 +41,9 @@ def settle_views(rows: pd.DataFrame, pixel_file: Path, unstated_view: str) -> pd
             f"The views of {len(unstated):,} images were told from their pixels, which is right "
             "for 99% of Open-i's test images and less often elsewhere (see docs/data.md)."
         )
-    else:
+    elif len(unstated) >= _FEWEST_TO_JUDGE:
         sample = unstated.iloc[:: 1 + len(unstated) // _SAMPLE]
-        if np.mean(_laterals(sample, pixel_file)) > 0.25:
+        if np.mean(_laterals(sample, pixel_file)) > 0.3:
             warn(
                 f"{len(unstated):,} images with no stated view count as frontal, but many do not "
                 "look it; state the views, or pass --guess-views"

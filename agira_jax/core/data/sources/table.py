@@ -28,7 +28,9 @@ def list_images(path: Path, options: PrepareOptions, scratch: Path) -> Listing:
     rows["file"] = _find(rows["image"], options.images, path.parent)
     for column in (name for name in MASK_COLUMNS if name in rows):
         typed = rows[column]
-        rows[column] = _find(typed, options.masks, path.parent, fall_back=False)
+        rows[column] = _find(typed, options.masks, path.parent)
+        # A mask often has its image's name, so the search can end at the image itself.
+        rows[column] = rows[column].mask(rows[column] == rows["file"], "")
         _warn_of_missing(rows, typed, column, where[column], "mask file", "--masks=DIR")
     if "report_file" in rows:
         typed = rows["report_file"]
@@ -47,14 +49,12 @@ def list_images(path: Path, options: PrepareOptions, scratch: Path) -> Listing:
     return Listing(rows, options.images or path.parent, labels, labels_for_training=True)
 
 
-def _find(names: pd.Series, folder: Path | None, beside: Path, fall_back: bool = True) -> list[str]:
+def _find(names: pd.Series, folder: Path | None, beside: Path) -> list[str]:
     """Looks in the folder that the user named, and then beside the table."""
     if folder is None:
         return FileFinder(beside, search=False).find_all(names)
     found = pd.Series(FileFinder(folder, search=True).find_all(names), names.index)
-    # A mask often has its image's name, so looking beside the table could find the image itself.
-    if fall_back:
-        found[found == ""] = FileFinder(beside, search=False).find_all(names[found == ""])
+    found[found == ""] = FileFinder(beside, search=False).find_all(names[found == ""])
     return found.tolist()
 
 
