@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import multiprocessing
 import os
 import signal
 import sys
@@ -110,6 +111,7 @@ def make_task(settings, fault="", at=-1, **changes):
 
 
 def run_toy(workdir, overrides=None, data="first", overwrite=False, **task_options):
+    start_runtime()
     settings = change(Settings(), overrides or {})
     with open_run("toy", settings, workdir, data=data, overwrite=overwrite) as run:
         task = make_task(settings, **task_options)
@@ -129,9 +131,11 @@ def main(workdir, *arguments):
     overrides = dict(argument.split("=") for argument in arguments)
     fault, at = overrides.pop("fault", ""), int(overrides.pop("at", -1))
     jax.config.update("jax_num_cpu_devices", int(overrides.pop("devices", 1)))
-    start_runtime()
 
     def striking(state, frozen):
+        if int(state.step) == at and fault == "SIGKILL":
+            workers = (str(worker.pid) for worker in multiprocessing.active_children())
+            Path(workdir, "workers").write_text(" ".join(workers))
         if int(state.step) == at and fault in ("SIGINT", "SIGTERM"):
             os.killpg(os.getpid(), getattr(signal, fault))  # As from a terminal: workers too.
         if int(state.step) == at and fault in ("SIGKILL", "SIGTERM_alone"):

@@ -5,6 +5,7 @@ import pickle
 import zipfile
 
 import ml_dtypes
+import msgpack
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -167,3 +168,19 @@ def test_other_files_are_named_for_what_they_are(tmp_path, content, message):
     (tmp_path / "w.bin").write_bytes(content)
     with pytest.raises(UserError, match=message):
         read_checkpoint(tmp_path / "w.bin")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\x80\x02S'\\O'\n.",
+        msgpack.packb({"w": msgpack.ExtType(1, msgpack.packb(((1,), "f,\x1b[2J", b"1234")))}),
+    ],
+    ids=["bad escape in a pickle", "control characters in a type name"],
+)
+def test_what_fuzzing_found_gives_one_printable_message(tmp_path, recwarn, content):
+    (tmp_path / "w.bin").write_bytes(content)
+    with pytest.raises(UserError) as refusal:
+        read_checkpoint(tmp_path / "w.bin")
+    assert str(refusal.value).isprintable()
+    assert not recwarn.list

@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import logging
 import shutil
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ import orbax.checkpoint as ocp
 
 from agira_jax.core.console import warn
 from agira_jax.core.errors import UserError
-from agira_jax.core.storage import checksum, publish, read_description, write_description
+from agira_jax.core.storage import publish, read_description, write_description
 from agira_jax.core.training.run_folder import RunFolder
 from agira_jax.core.training.task import TrainState
 from agira_jax.core.trees import named_leaves, nest
@@ -66,7 +67,6 @@ def save(folder: Path, state: TrainState, notes: Notes, keep: int) -> None:
     partial = folder / f"partial-{step}"
     description = {
         "step": step,
-        "checksum": checksum(arrays),
         "notes": dataclasses.asdict(notes),
         # Orbax refuses arrays without elements.
         "empty": {name: [a.shape, a.dtype.name] for name, a in arrays.items() if not a.size},
@@ -77,6 +77,7 @@ def save(folder: Path, state: TrainState, notes: Notes, keep: int) -> None:
         partial.mkdir(parents=True)
         with _checkpointer() as checkpointer:
             checkpointer.save(partial / "state", nest({k: a for k, a in arrays.items() if a.size}))
+        description["files"] = _file_checksums(partial / "state")
         write_description(partial / "checkpoint.json", description)
         publish(partial, folder / str(step))
     # TensorStore reports a failed write as a ValueError.
@@ -93,18 +94,20 @@ def save(folder: Path, state: TrainState, notes: Notes, keep: int) -> None:
 def load(folder: Path, step: int) -> Checkpoint | None:
     """Reads one checkpoint. Returns None if it is damaged."""
     description = read_description(folder / str(step) / "checkpoint.json")
+    state = folder / str(step) / "state"
     try:
-        with _checkpointer() as checkpointer:
-            tree = checkpointer.restore(folder / str(step) / "state")
-        arrays = {name: np.asarray(leaf) for name, leaf in named_leaves(tree).items()}
-        arrays |= {name: np.zeros(*layout) for name, layout in description["empty"].items()}
-        intact = checksum(arrays) == description["checksum"] and arrays["step"] == step
-        return Checkpoint(step, arrays, Notes(**description["notes"])) if intact else None
-    except (MemoryError, PermissionError):
-        raise
-    # Orbax raises a bare Exception for some damage, and half a dozen types for the rest.
-    except Exception:
+        found = _file_checksums(state)
+        # Extra files, such as a file manager leaves, do no harm.
+        if description["step"] != step or not description["files"].items() <= found.items():
+            return None
+        notes = Notes(**description["notes"])
+        arrays = {name: np.zeros(*layout) for name, layout in description["empty"].items()}
+    except (KeyError, TypeError, AttributeError, FileNotFoundError):
         return None
+    with _checkpointer() as checkpointer:
+        tree = checkpointer.restore(state)
+    arrays |= {name: np.asarray(leaf) for name, leaf in named_leaves(tree).items()}
+    return Checkpoint(step, arrays, notes)
 
 
 def load_newest(folder: Path, set_aside: bool = False) -> Checkpoint | None:
@@ -161,6 +164,17 @@ def _prune(folder: Path, keep: int) -> None:
     best = {description.get("notes", {}).get("best_step") for description in kept}
     for step in set(steps[:-keep]) - best:
         shutil.rmtree((folder / str(step)).rename(folder / f"partial-{step}"))
+
+
+def _file_checksums(folder: Path) -> dict[str, int]:
+    checksums = {}
+    for path in filter(Path.is_file, folder.rglob("*")):
+        total = 0
+        with path.open("rb") as file:
+            while block := file.read(2**22):
+                total = zlib.crc32(block, total)
+        checksums[path.relative_to(folder).as_posix()] = total
+    return checksums
 
 
 @contextlib.contextmanager

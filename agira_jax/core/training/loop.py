@@ -159,7 +159,7 @@ class _Loop:
             if validating:
                 results = self._validate()
                 values |= {f"val_{name.removeprefix('val_')}": x for name, x in results.items()}
-                if task.best_metric and results:
+                if task.best_metric and task.best_metric in results:
                     saving |= self.recorder.is_best(step, results[task.best_metric])
             self.recorder.log(step, values)
             self.progress.report(stage.name, step, values)

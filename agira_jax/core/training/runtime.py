@@ -26,7 +26,7 @@ def idle_gpu_hint(devices: Path = Path("/dev")) -> str | None:
     """What to do if there is an NVIDIA GPU that JAX does not use, and nobody asked for that."""
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     present = any(devices.glob("nvidia[0-9]*"))
-    if not present or hidden or jax.config.jax_platforms or jax.default_backend() != "cpu":
+    if not present or hidden or os.environ.get("JAX_PLATFORMS") or jax.default_backend() != "cpu":
         return None
     return (
         "this machine has an NVIDIA GPU, but JAX is running on the CPU. Install the `cuda` extra: "

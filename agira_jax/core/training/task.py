@@ -110,6 +110,7 @@ class Task:
     validate: Callable[[TrainState, Tree], tuple[dict[str, float], TrainState]] | None = None
     validate_every: int = 0
     # The metric whose highest value marks the checkpoint to keep and export. None: the last step.
+    # A validation that leaves it out does not compete.
     best_metric: str | None = None
     # Applied to the parameters after each update, for instance to clamp a temperature.
     constrain: Callable[[Tree], Tree] | None = None

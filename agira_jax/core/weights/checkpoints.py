@@ -4,6 +4,8 @@ import functools
 import itertools
 import math
 import os
+import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -35,7 +37,8 @@ def read_checkpoint(file: str | os.PathLike[str]) -> dict[str, np.ndarray]:
     with path.open("rb") as opened:
         head = opened.read(64)
     try:
-        tensors = _read(path, head)
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            tensors = _read(path, head)
         if not tensors:
             raise ValueError("it holds no tensors")
     except ForbiddenNameError as error:
@@ -47,6 +50,7 @@ def read_checkpoint(file: str | os.PathLike[str]) -> dict[str, np.ndarray]:
     # The decoders report a damaged file through a dozen unrelated exception types.
     except Exception as error:
         reason = str(error)[:200] if type(error) is ValueError else "it is truncated or damaged"
+        reason = reason.encode("unicode_escape").decode()  # It may quote the file's bytes.
         raise UserError(
             f"{path} cannot be read as weights: {reason}. Download or copy it again; safetensors, "
             "Flax msgpack and PyTorch files are supported."
@@ -88,9 +92,9 @@ def _flax_array(code: int, data: bytes) -> np.ndarray:
     if code not in (1, 3):  # Flax's codes for an array and a scalar.
         raise ValueError("it holds a value that is not a real array")
     shape, name, values = msgpack.unpackb(data)
-    dtype = np.dtype(name)
-    if dtype.kind not in "biuf" and dtype not in _HALVES:
+    if not re.fullmatch(r"bool|bfloat16|(float|u?int)(8|16|32|64)", name):
         raise ValueError("it holds an array that is not numeric")
+    dtype = np.dtype(name)
     if len(shape) > 32 or math.prod(map(int, shape)) * dtype.itemsize != len(values):
         raise ValueError("a tensor's data has the wrong length")
     return np.frombuffer(values, dtype).reshape(shape).copy()
