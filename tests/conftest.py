@@ -9,6 +9,9 @@ os.environ.setdefault(
     "AGIRA_CACHE", str(Path(__file__).resolve().parents[1] / ".pytest_cache/agira")
 )
 
+# Tiny models spend their time in the compiler, and this makes it three times as fast.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 

@@ -104,7 +104,9 @@ def initialise_missing(initialise: Any, loaded: Mapping[str, Any], source: str) 
         fresh = jax.tree.leaves(initialise())
         return [fresh[i] for i in missing]
 
-    for i, value in zip(missing, jax.jit(draw)(), strict=True):
+    # It runs once, so optimising it would cost a CPU more than it saves.
+    options = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else {}
+    for i, value in zip(missing, jax.jit(draw, compiler_options=options)(), strict=True):
         leaves[i] = np.asarray(value)
     return jax.tree.unflatten(structure, leaves)
 
