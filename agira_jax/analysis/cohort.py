@@ -49,6 +49,7 @@ class Cohort:
         self.classes, self.bootstrap = classes, bootstrap
         self.descriptors = descriptor_table([each.fits for each in measurements])
         self.left_out: dict[str, str] = {}
+        self.common_supports = self._common_supports()
         self.finite_scale = self._table("finite_scale")
         self.conventional = self._table("conventional")
         self.variant_widths = self._table("variant_widths")
@@ -66,6 +67,14 @@ class Cohort:
         if count < fewest:
             self.left_out[part] = f"it needs {fewest} patients {what}, and there are {count}"
         return count >= fewest
+
+    def _common_supports(self) -> list[str]:
+        held = self.descriptors.notna().T.groupby(level=0, sort=False).any().T
+        counts = held.groupby(self.patients).any().sum()
+        if rare := ", ".join(counts.index[counts < FEWEST_PATIENTS]):
+            reason = f"fewer than {FEWEST_PATIENTS} patients have such a support"
+            self.left_out[f"contrasts, robustness: {rare}"] = reason
+        return list(counts.index[counts >= FEWEST_PATIENTS])
 
     def _table(self, field: str) -> pd.DataFrame:
         return pd.DataFrame([getattr(each, field) for each in self.measurements])

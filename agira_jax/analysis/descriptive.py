@@ -32,8 +32,9 @@ def contrasts(cohort: Cohort) -> Rows:
     The test needs independent pairs, so a patient's differences are averaged first.
     """
     table, rows = cohort.descriptors, []
+    common = [support for support in _CONTRASTED if support in cohort.common_supports]
     for name in ("box_dimension", "d1", "d2", "width"):
-        supports = [support for support in _CONTRASTED if (support, name) in table]
+        supports = [each for each in common if (each, name) in table]
         family = []
         for first, second in itertools.combinations(supports, 2):
             gaps = table[first, name] - table[second, name]

@@ -42,7 +42,7 @@ def robustness(cohort: Cohort) -> Rows:
             for key in table.columns
             if key[1] == name
             and key != ("lungs", "box_dimension")  # The paper has four boundary supports.
-            and cohort.enough(f"robustness: {key[0]}", table[key].notna(), "with that support")
+            and key[0] in cohort.common_supports
         ]
         spreads = variation[:, table.columns.get_indexer(columns)] if columns else variation[:, :0]
         agreements = [

@@ -32,7 +32,8 @@ class Cases:
 def frontal_rows(dataset: Dataset, split: str, every_frontal: bool = False) -> np.ndarray:
     """The rows of one split, of several joined by commas, or of "all". There may be none."""
     manifest = dataset.manifest
-    if every_frontal:
+    # CheXpert's benchmarks are lists of images, a few of which share a study.
+    if every_frontal or dataset.summary["source"] == "chexpert":
         rows = np.flatnonzero(manifest["view"] == "frontal")
     else:
         rows = link_studies(manifest)["frontal"].to_numpy()

@@ -31,7 +31,8 @@ class Spectrum:
 
 def gradient_energy(image: ArrayLike, sigma: float = 1.0, kappa: float = 1e-4) -> NDArray:
     """Eq. 20 without its mask: central differences of the smoothed image, whose range is [0, 1]."""
-    plane = as_plane(image, "the image").astype(np.float64)
+    plane = as_plane(image, "the image")
+    plane = plane.astype(np.result_type(plane, np.float32), copy=False)
     down, across = np.gradient(ndimage.gaussian_filter(plane, sigma))
     return np.sqrt(down * down + across * across) + kappa
 
