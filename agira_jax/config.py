@@ -46,6 +46,8 @@ _DEMO = {
     **_OPEN,
     **_NO_AUGMENTATION,
     "data.sentence_dropout": 0.5,
+    # A crop that hugs its mask hides the size of the heart, which priors show at inference.
+    "data.prior_crop_share": 0.75,
     "model.image_weights": "",
     "model.text_weights": "",
     "model.trainable": "all",
@@ -56,7 +58,7 @@ _DEMO = {
     "model.text_length": 64,
     "model.text_dropout": False,
     "loss.image_mask_ratio": 0.5,
-    "train.steps": 400,
+    "train.steps": 300,
     "train.batch_size": 32,
     "train.learning_rate": 2e-3,
     "train.warmup_fraction": 0.1,

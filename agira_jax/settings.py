@@ -23,10 +23,11 @@ class DataSettings:
     shuffle_sentences: bool = True
     sentence_dropout: float = 0.0
     crop_jitter: float = 0.0
+    prior_crop_share: float = 0.0
     augmentation: Augmentation = field(
         default_factory=lambda: Augmentation(20.0, 10.0, 0.1, 0.05, 0.2, 0.2)
     )
-    phantom_patients: int = 1500
+    phantom_patients: int = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -161,7 +162,12 @@ _NOT_NEGATIVE = (
     *("train.weight_decay", "train.micro_batches", "train.validation_studies"),
 )
 _FRACTIONS = (
-    *("data.sentence_dropout", "data.crop_jitter", "train.warmup_fraction"),
+    *(
+        "data.sentence_dropout",
+        "data.crop_jitter",
+        "data.prior_crop_share",
+        "train.warmup_fraction",
+    ),
     *("model.view_fraction", "model.anatomy_score_weight"),
     *("loss.soft_text_weight", "loss.soft_lateral_weight"),
     *("loss.image_mask_ratio", "loss.crop_mask_ratio", "loss.text_mask_ratio"),

@@ -19,7 +19,11 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     from agira_jax.training.run import run_training
 
-    run_training(settings, flags.workdir, overwrite=flags.overwrite)
+    run, dataset = run_training(settings, flags.workdir, overwrite=flags.overwrite)
+    if run.writes and settings.train.evaluate:
+        from agira_jax.evaluation.finished_run import evaluate_run
+
+        evaluate_run(run, dataset)
 
 
 if __name__ == "__main__":

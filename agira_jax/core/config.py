@@ -55,7 +55,15 @@ class Presets:
         get_config = self._read(Path(file))
 
         def settings(names: str) -> Any:
-            return change(from_dict(self.defaults, get_config(names).to_dict()), overrides or {})
+            try:
+                values = get_config(names).to_dict()
+            except (
+                AttributeError,
+                KeyError,
+                TypeError,
+            ) as error:  # A locked ConfigDict's refusals.
+                raise UserError(f"{file}: {error}") from error
+            return change(from_dict(self.defaults, values), overrides or {})
 
         first = settings(names)
         named = any(name.strip() in self.bases for name in names.split(","))

@@ -36,12 +36,13 @@ class PixelViews:
         dataset: Dataset,
         settings: Settings,
         priors: Mapping[str, Sequence[float]],
-        use_masks: bool = True,
+        prior_share: float,
     ) -> "PixelViews":
-        """Works out every box once."""
+        """Works out every box once. `prior_share` of the images leave their masks unused."""
         shapes = dataset.manifest[["height", "width"]].to_numpy()
         whole = centre_boxes(shapes, settings.model.view_fraction)[:, None]
-        tight = dataset.region_boxes if use_masks else None
+        unused = np.random.default_rng(0).random((len(shapes), 1, 1)) < prior_share
+        tight = np.where(unused, np.nan, dataset.region_boxes)
         regions = crop_boxes(shapes, tight, priors, settings.model.crop_margin)
         if settings.loss.full_to_full:
             regions = np.broadcast_to(whole, regions.shape)

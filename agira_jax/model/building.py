@@ -32,7 +32,7 @@ class Weights:
 
 
 def build_weights(settings: Settings, reports: Iterable[str]) -> Weights:
-    """The weights before the first step. Without a pretrained BERT, `reports` give the vocabulary."""
+    """The weights before the first step. With no pretrained BERT, `reports` give the words."""
     model = settings.model
     if (
         model.image_weights == ModelSettings.image_weights

@@ -15,7 +15,7 @@ from agira_jax.model.pixel_decoder import PixelDecoder
 from agira_jax.model.sensor import AnatomySensor
 from agira_jax.model.vit import Vit, VitShape
 
-# The four image states are numbered: current frontal, current lateral, prior frontal, prior lateral.
+# The image states, from 0: current frontal, current lateral, prior frontal, prior lateral.
 FRONTAL, LATERAL = 0, 1
 
 _SENSORS = r"_adapter/|^(image|text)_head/|^(view|time)_embedding|^log_scale"

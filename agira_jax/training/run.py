@@ -1,7 +1,6 @@
-"""One whole run: train, export, evaluate, and write the page."""
+"""One whole run: train, export, and write the page."""
 
 import os
-from pathlib import Path
 
 from agira_jax.core.console import say
 from agira_jax.core.data.dataset import Dataset
@@ -10,11 +9,7 @@ from agira_jax.core.training.loop import train
 from agira_jax.core.training.partition import count
 from agira_jax.core.training.run_folder import RunFolder, open_run
 from agira_jax.core.training.runtime import start_runtime
-from agira_jax.data.cohort import select_cohort
 from agira_jax.data.contact_sheet import write_contact_sheet
-from agira_jax.evaluation.run import evaluate
-from agira_jax.evaluation.settings import QUICK_TASKS, EvaluationSettings
-from agira_jax.inference import load
 from agira_jax.model.exported import SYSTEM
 from agira_jax.settings import Settings
 from agira_jax.training.exporting import export_state
@@ -29,8 +24,8 @@ _DEMO_NOTICE = (
 
 def run_training(
     settings: Settings, workdir: str | os.PathLike[str] | None = None, *, overwrite: bool = False
-) -> Path:
-    """Carries a run to its end, from wherever it stands, and returns its folder."""
+) -> tuple[RunFolder, Dataset]:
+    """Carries a run to its end, from wherever it stands, and returns its folder and its data."""
     settings.check()
     if settings.preset.startswith("demo") and not settings.data.path:
         say(_DEMO_NOTICE)
@@ -54,17 +49,5 @@ def run_training(
             if not run.export.exists():
                 export_state(start, state, run, run.export)
             training_page(run.path, f"AGIRA: {settings.preset}")
-            if settings.train.evaluate:
-                _evaluate(run, dataset)
             say(f"Model: {run.export}\nCurves: {run.path / 'report.html'}")
-        return run.path
-
-
-def _evaluate(run: RunFolder, dataset: Dataset) -> None:
-    out = run.path / "evaluation"
-    held_out = [split for split in ("test", "val") if len(select_cohort(dataset, "any", split))]
-    if not held_out:
-        say("Nothing to evaluate on: the data set has no test or validation study with a report.")
-    elif not (out / "report.html").exists():
-        settings = EvaluationSettings(tasks=QUICK_TASKS)
-        evaluate([load(run.export)], dataset, held_out[0], out, settings, overwrite=True)
+        return run, dataset

@@ -34,7 +34,7 @@ def build_task(start: Trained, dataset: Dataset, studies: pd.DataFrame) -> Task:
     micro_batches = count_micro_batches(train)
 
     states = _states(studies, settings)
-    pixels = PixelViews.build(dataset, settings, start.crop_priors)
+    pixels = PixelViews.build(dataset, settings, start.crop_priors, settings.data.prior_crop_share)
     views: ViewSource = pixels
     if settings.model.stem_blocks:
         crop_rows = states[:, 0] if settings.loss.anatomy_weight else states[:0, 0]
@@ -79,7 +79,7 @@ def split_trainable(params: Tree, settings: Settings) -> tuple[Tree, Tree]:
 
 
 def count_micro_batches(train: TrainSettings) -> int:
-    """`train.micro_batches`, or for 0 the fewest that a full-size model should fit in memory with."""
+    """`train.micro_batches`, or for 0 the fewest with which a full-size model fits."""
     devices, size = jax.device_count(), train.batch_size
     require(size % devices == 0, "train.batch_size", size, f"a multiple of the {devices} devices")
     each = size // devices

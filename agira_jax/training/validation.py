@@ -32,7 +32,7 @@ class Validation:
         self._crops = bool(settings.model.anatomy_score_weight)
         self._stem: StemViews | None = None
         if settings.model.stem_blocks and len(self.rows):
-            pixels = PixelViews.build(dataset, settings, start.crop_priors, use_masks=False)
+            pixels = PixelViews.build(dataset, settings, start.crop_priors, prior_share=1.0)
             crop_rows = self.rows if self._crops else self.rows[:0]
             self._stem = stem_views(
                 self._network, start.weights.params, settings.model, pixels, self.rows, crop_rows

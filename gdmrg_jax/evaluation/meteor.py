@@ -14,7 +14,7 @@ class Meteor:
             from pycocoevalcap.meteor import meteor
         except ImportError:
             raise UserError(
-                "METEOR needs the pycocoevalcap package: run `pip install 'agira-jax[meteor]'`, "
+                "METEOR needs the pycocoevalcap package: run `pip install '.[meteor]'`, "
                 "or leave out --meteor"
             ) from None
         if shutil.which("java") is None:

@@ -76,6 +76,6 @@ def test_an_idle_gpu_is_pointed_out(tmp_path, monkeypatch):
     monkeypatch.setattr(runtime.jax, "default_backend", lambda: "cpu")
     assert runtime.idle_gpu_hint(tmp_path) is None
     (tmp_path / "nvidia0").touch()
-    assert "agira-jax[cuda]" in runtime.idle_gpu_hint(tmp_path)
+    assert "pip install '.[cuda]'" in runtime.idle_gpu_hint(tmp_path)
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     assert runtime.idle_gpu_hint(tmp_path) is None

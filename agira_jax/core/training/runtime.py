@@ -30,7 +30,7 @@ def idle_gpu_hint(devices: Path = Path("/dev")) -> str | None:
         return None
     return (
         "this machine has an NVIDIA GPU, but JAX is running on the CPU. Install the `cuda` extra: "
-        "pip install 'agira-jax[cuda]', or pip install -e '.[cuda]' in a checkout. "
+        "in a checkout, pip install '.[cuda]', or set AGIRA_EXTRAS=cuda for tools/run. "
         "JAX_PLATFORMS=cpu keeps the CPU and silences this."
     )
 
