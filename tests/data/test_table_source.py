@@ -31,7 +31,8 @@ def test_a_hospitals_export_equals_the_clean_table(prepared, tmp_path):
     )
     messy = prepared(
         "Radiology export\n\nFile Name;Patient ID;Taken;VIEW;Split;Report;Edema\n"
-        "D:\\export\\SCANS\\0.PNG;007;04.03.2021;P-A;Validate;FINDINGS: Clear. IMPRESSION: Normal.;1,0\n"
+        "D:\\export\\SCANS\\0.PNG;007;04.03.2021;P-A;Validate;"
+        "FINDINGS: Clear. IMPRESSION: Normal.;1,0\n"
         ";;;;;;\n 1 ;007;4.3.2021;LL;valid;N/A;yes\n"
         "scans\\2.jpg;7;25.03.2021;AP Supine;Training;Large heart.;-1.0\nTotal;;;;;;1\n",
         "messy",
@@ -106,6 +107,9 @@ def test_a_drawn_split_keeps_patients_who_share_an_image_together(prepared):
     assert dataset.manifest["split"].nunique() == 3
     assert dataset.manifest.groupby("image")["split"].nunique().max() == 1
     assert dataset.summary["file_bytes"]["pixels.bin"] == 6 * picture().size
+    alike = prepared("image,patient\n" + "".join(f"scans/0.png,{n}\n" for n in range(10)), "alike")
+    assert alike.manifest["split"].nunique() == 3
+    assert alike.summary["images_in_two_splits"] == 1
 
 
 def test_labels_by_name_and_by_column(prepared):

@@ -6,7 +6,7 @@ import json
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from agira_jax.core.data.dates import parse_times
@@ -88,6 +88,7 @@ def test_tsv_that_quotes_nothing(tmp_path, reports):
     st.lists(st.text("ab ,;|\"'\n\xe9", max_size=12), min_size=1, max_size=5),
     st.sampled_from(",;|\t"),
 )
+@example(['a "b" , c "d" \ne'], ",")
 def test_any_text_survives_any_separator(tmp_path_factory, texts, separator):
     rows = [["image", "report"], *([f"{n}.png", f"<{text}>"] for n, text in enumerate(texts))]
     path = tmp_path_factory.getbasetemp() / "generated.csv"

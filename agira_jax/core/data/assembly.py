@@ -11,8 +11,8 @@ import pandas as pd
 from agira_jax.core.data.identities import assign_splits, complete_identities
 from agira_jax.core.data.listing import Listing, PrepareOptions
 from agira_jax.core.data.masks import REGIONS
-from agira_jax.core.data.planning import TEXT_COLUMNS, settle_projections
-from agira_jax.core.data.sections import with_sections
+from agira_jax.core.data.planning import settle_projections
+from agira_jax.core.data.sections import TEXT_COLUMNS, with_sections
 from agira_jax.core.data.views import settle_views
 
 _FIELDS = ("image", "patient", "study", "time", "projection", *TEXT_COLUMNS)
@@ -61,9 +61,7 @@ def assemble(rows: pd.DataFrame, listing: Listing, options: PrepareOptions) -> C
     """Drops the rows that have a reason, and completes the rest."""
     skipped = rows.loc[rows["reason"] != "", ["image", "reason", "detail", "line"]]
     rows = rows[rows["reason"] == ""].reset_index(drop=True)
-    if listing.jobs is not None:
-        rows = with_sections(rows)
-    rows = complete_identities(rows)
+    rows = complete_identities(with_sections(rows, options.workers))
     rows["split"] = assign_splits(rows, options.seed)
     # Left and right mean nothing on a lateral image.
     rows.loc[rows["view"] != "frontal", "mask_length"] = 0

@@ -42,7 +42,7 @@ def write_tables(
         manifest,
     )
     for name, table in zip(_TABLES, tables, strict=True):
-        table.to_csv(folder / f"{name}.csv", index=False, lineterminator="\n", errors="replace")
+        _write_csv(folder / f"{name}.csv", table)
     shapes = rows[["height", "width"]].to_numpy()
     np.savez(
         folder / "index.npz",
@@ -79,6 +79,18 @@ def publish(unfinished: Path, out: Path) -> None:
         (out / name).unlink(missing_ok=True)
     for name in FILES:
         (unfinished / name).replace(out / name)
+
+
+def _write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Writes as pandas does, several times faster on the half gigabyte of MIMIC-CXR's reports."""
+
+    def quoted(cell: str) -> str:
+        needs_quotes = "," in cell or '"' in cell or "\n" in cell or "\r" in cell
+        return '"' + cell.replace('"', '""') + '"' if needs_quotes else cell
+
+    columns = [map(quoted, map(str, [name, *cells.tolist()])) for name, cells in table.items()]
+    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        file.writelines(",".join(cells) + "\n" for cells in zip(*columns, strict=True))
 
 
 def _counts(manifest: pd.DataFrame) -> dict[str, Any]:

@@ -18,6 +18,7 @@ DATE_ORDERS = ("dmy", "mdy", "ymd")
 _DAY_ZERO = datetime.datetime(1899, 12, 30)
 _DAYS = re.compile(r"(?:days? ?|d)?([-+]?\d{1,5}(?:\.\d+|,\d{1,2})?)(?: ?d(?:ays?)?)?", re.I)
 _NUMERIC = re.compile(r"(\d{1,4})([-/. ]) ?(\d{1,2})\2 ?(\d{1,4})\.?(?:[T ,_]+(.+))?")
+_ISO = re.compile(r"(19|2[0-3])\d\d-\d\d-\d\d([T ]\d\d:\d\d:\d\d)?")
 _COMPACT = re.compile(r"(\d{4})(\d\d)(\d\d)(?:\.0|[T _]?(\d{4}(?:\d\d(?:\.\d+)?)?Z?))?")
 _UNIX = re.compile(r"(\d{9,10})(?:\d{3})?")
 
@@ -79,6 +80,9 @@ def _usual_orders(texts: Iterable[str]) -> list[str]:
 def _readings(text: str) -> dict[str, datetime.datetime]:
     """Returns what a date means under each order that fits, or under "" if it has one meaning."""
     readings = {}
+    if _ISO.fullmatch(text):
+        with contextlib.suppress(ValueError):
+            return {"": datetime.datetime.fromisoformat(text)}
     match = _NUMERIC.fullmatch(text)
     if match and len(match[1]) <= 2:
         for order in DATE_ORDERS:

@@ -8,6 +8,7 @@ import pandas as pd
 from agira_jax.core.errors import UserError
 
 _HELD_OUT_SHARE = 0.1
+_MOST_IDS_A_PERSON = 4
 
 
 def complete_identities(rows: pd.DataFrame) -> pd.DataFrame:
@@ -51,6 +52,8 @@ def assign_splits(rows: pd.DataFrame, seed: int) -> pd.Series:
     if len(given):
         return rows["patient"].map(given).fillna("").astype("str")
     groups = _linked_patients(rows)
+    if groups.nunique() < 3:
+        groups = rows["patient"]
     order = shuffled(groups, seed)
     held_out = max(1, round(_HELD_OUT_SHARE * len(order))) if len(order) >= 3 else 0
     splits = ["test"] * held_out + ["val"] * held_out + ["train"] * (len(order) - 2 * held_out)
@@ -65,6 +68,8 @@ def shuffled(patients: pd.Series, seed: int) -> list[str]:
 
 
 def _patients(rows: pd.DataFrame) -> pd.Series:
+    if (rows["patient"] != "").all():
+        return rows["patient"]
     named = rows[(rows["patient"] != "") & (rows["study"] != "")]
     owners = named.drop_duplicates(["study", "patient"]).drop_duplicates("study", keep=False)
     patients = rows["patient"].mask(rows["patient"] == "")
@@ -82,6 +87,8 @@ def _studies(rows: pd.DataFrame) -> pd.Series:
     # Studies numbered from 1 for each patient are not the same study.
     if named["study"].duplicated().any():
         studies = studies.mask(studies != "", rows["patient"] + "/" + studies)
+    if (studies != "").all():
+        return studies
     timed = rows["time"] != ""
     visits = rows["patient"] + "/" + rows["time"].str.removesuffix("T00:00:00")
     known = studies[timed & (studies != "")].groupby(visits).first()
@@ -102,13 +109,18 @@ def _studies(rows: pd.DataFrame) -> pd.Series:
 
 def _linked_patients(rows: pd.DataFrame) -> pd.Series:
     """Returns for each row the least id among the patients that shared images tie to its own."""
-    if not rows.drop_duplicates(["patient", "digest"])["digest"].duplicated().any():
+    pairs = rows[["patient", "digest"]].drop_duplicates()
+    owners = pairs.groupby("digest")["patient"].transform("size")
+    # An image that many patients have is a placeholder, and says nothing of who they are.
+    shared = pairs[owners.between(2, _MOST_IDS_A_PERSON)]
+    if shared.empty:
         return rows["patient"]
     from scipy import sparse
 
     patients, names = pd.factorize(rows["patient"], sort=True)
-    images = pd.factorize(rows["digest"])[0] + len(names)
-    links = sparse.coo_array((np.ones(len(rows)), (patients, images)), (images.max() + 1,) * 2)
+    images = pd.factorize(shared["digest"])[0] + len(names)
+    ends = names.get_indexer(shared["patient"]), images
+    links = sparse.coo_array((np.ones(len(shared)), ends), (images.max() + 1,) * 2)
     component = sparse.csgraph.connected_components(links, directed=False)[1][patients]
     least = pd.Series(patients).groupby(component).transform("min")
     return pd.Series(names[least], index=rows.index)

@@ -12,11 +12,10 @@ from agira_jax.core.data.identities import check_patient_splits
 from agira_jax.core.data.jobs import FileJob, Job, SpooledRuns
 from agira_jax.core.data.listing import Listing, PrepareOptions
 from agira_jax.core.data.mask_folder import MASK_COLUMNS, masks_by_name
-from agira_jax.core.data.sections import with_sections
+from agira_jax.core.data.sections import TEXT_COLUMNS
 from agira_jax.core.data.spellings import projection_in
 
 OTHER_VIEW = "neither frontal nor lateral"
-TEXT_COLUMNS = ("report", "findings", "impression")
 _COLUMNS = ("image", "file", "patient", "study", "time", "projection", "split", *TEXT_COLUMNS)
 
 
@@ -38,7 +37,6 @@ def plan_jobs(listing: Listing, options: PrepareOptions, scratch: Path) -> Plan:
     if listing.jobs is not None:
         return Plan(rows.assign(job=range(len(rows))), listing.jobs)
     check_patient_splits(rows)
-    rows = with_sections(rows)
     rows["image"] = _shown_paths(rows, [scratch / "unpacked", listing.root])
     rows.loc[rows["file"] == "", ["reason", "detail"]] = "missing image", "no such file was found"
     rows = settle_projections(rows)

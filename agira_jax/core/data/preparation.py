@@ -39,8 +39,10 @@ def prepare(
     `settings` are the fields of `PrepareOptions`. The same call resumes an interrupted one, and
     does nothing where `out` already holds its result. Another result needs `overwrite=True`.
     """
-    paths = {name: _absolute(settings[name]) for name in _PATH_OPTIONS if settings.get(name)}
-    options = PrepareOptions(size=size, **(settings | paths))
+    settings.update(
+        {name: _absolute(settings[name]) for name in _PATH_OPTIONS if settings.get(name)}
+    )
+    options = PrepareOptions(size=size, **settings)
     source_path, folder = None if path is None else _absolute(path), _absolute(out)
     check_request(source, source_path, options)
     with _workplace(folder) as unfinished:
@@ -148,5 +150,6 @@ def _recipe(
     for table in (rows, listing.labels, listing.boxes):
         for name, column in () if table is None else table.items():
             for start in range(0, len(column), 10_000):
-                digest.update(ascii((name, column.iloc[start : start + 10_000].tolist())).encode())
+                cells = map(str, (name, *column.iloc[start : start + 10_000].tolist()))
+                digest.update("\0".join(cells).encode(errors="backslashreplace"))
     return digest.hexdigest()[:16]

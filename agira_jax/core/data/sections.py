@@ -1,29 +1,44 @@
 """The three text columns of the manifest."""
 
+import itertools
+from collections.abc import Sequence
+
 import pandas as pd
 
+from agira_jax.core.console import track
 from agira_jax.core.data.reports import parse_report
 from agira_jax.core.data.sentences import join_blocks
+from agira_jax.core.data.workers import map_chunks
+
+TEXT_COLUMNS = ("report", "findings", "impression")
+Texts = tuple[str, str, str]
+
+_CHUNK = 2000
 
 
-def with_sections(rows: pd.DataFrame) -> pd.DataFrame:
+def with_sections(rows: pd.DataFrame, workers: int) -> pd.DataFrame:
     """Fills in `findings` and `impression`, and makes `report` the text that AGIRA reads.
 
     Sections that a source gives outrank those parsed from its report.
     """
-    texts = list(
-        zip(*(rows[c].tolist() for c in ("report", "findings", "impression")), strict=True)
-    )
-    parsed = {text: _sections(*text) for text in set(texts)}
-    report, findings, impression = zip(*map(parsed.__getitem__, texts), strict=True)
-    return rows.assign(report=list(report), findings=list(findings), impression=list(impression))
+    texts = list(zip(*(rows[column].tolist() for column in TEXT_COLUMNS), strict=True))
+    distinct = list(dict.fromkeys(texts))
+    chunks = [distinct[start : start + _CHUNK] for start in range(0, len(distinct), _CHUNK)]
+    results = track(map_chunks(_parse_chunk, chunks, workers), "Reports", len(chunks))
+    parsed = dict(zip(distinct, itertools.chain.from_iterable(results), strict=True))
+    columns = zip(*map(parsed.__getitem__, texts), strict=True)
+    return rows.assign(**dict(zip(TEXT_COLUMNS, map(list, columns), strict=True)))
 
 
-def _sections(report: str, findings: str, impression: str) -> tuple[str, str, str]:
+def _parse_chunk(chunk: Sequence[Texts]) -> list[Texts]:
+    return [_sections(*texts) for texts in chunk]
+
+
+def _sections(report: str, findings: str, impression: str) -> Texts:
     findings, impression = " ".join(findings.split()), " ".join(impression.split())
     if report and not (findings and impression):
         parsed = parse_report(report)
         impression = impression or parsed.impression
         # Where findings have no header, they are all that stands before the impression.
         findings = findings or parsed.findings or parsed.body.removesuffix(impression).strip()
-    return join_blocks([text for text in (findings, impression) if text]), findings, impression
+    return join_blocks([findings, impression]), findings, impression

@@ -69,7 +69,7 @@ def read_roles(path: Path, options: PrepareOptions) -> tuple[pd.DataFrame, pd.Da
 
 def _by_spelling(names: list[str]) -> dict[str, str]:
     letters = {re.sub(r"[\W_]", "", name): name for name in reversed(names)}
-    found = {}
+    found: dict[str, str] = {}
     for role in ROLES:
         for spelling in (role.replace("_", ""), *_SPELLINGS.get(role, ())):
             if spelling in letters:
@@ -87,12 +87,15 @@ def _hint(columns: Mapping[str, str], unused: Iterable[str]) -> None:
 
 
 def _without_empty_marks(cells: pd.Series) -> pd.Series:
-    marks = [text for text in cells.unique() if len(text) < 6 and text.lower() in EMPTY_CELLS]
-    return cells.mask(cells.isin([*marks, "None"]), "")
+    short = {text for text in cells.tolist() if 0 < len(text) < 6}
+    marks = [text for text in short if text.lower() in EMPTY_CELLS or text == "None"]
+    return cells.mask(cells.isin(marks), "") if marks else cells
 
 
 def _ids(cells: pd.Series, where: str) -> pd.Series:
     """Undoes what spreadsheets do to ids, and refuses what cannot be undone."""
+    if re.fullmatch("[0-9]*", "".join(cells.tolist())):
+        return cells
     ids = {}
     for text in cells.unique():
         typed = unicodedata.normalize("NFKC", text)

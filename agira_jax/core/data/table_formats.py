@@ -24,9 +24,11 @@ def text_lines(data: bytes, encoding: str) -> Iterable[str]:
 def delimited_rows(lines: Iterable[str], separator: str, name: object) -> Iterator[Row]:
     """Parses strictly, since one stray quotation mark would swallow the rows after it."""
     csv.field_size_limit(MAX_CELL_CHARACTERS)
-    padding = re.compile(f'" +(?={re.escape(separator)}|$)')
-    lines = (line.replace("\0", "") for line in lines)
-    unpadded = (padding.sub('"', line) if '" ' in line else line for line in lines)
+    # Spaces after a closing quotation mark, which ends an odd run of them.
+    padding = re.compile(f'(?<!")("(?:"")*) +(?={re.escape(separator)}|$)|\0')
+    unpadded = (
+        padding.sub(r"\1", line) if '" ' in line or "\0" in line else line for line in lines
+    )
     reader = csv.reader(unpadded, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:

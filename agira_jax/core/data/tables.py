@@ -112,17 +112,15 @@ def _choose_sheet(
 
 def _filled(rows: Iterable[Row]) -> Iterator[Row]:
     for line, cells in rows:
-        cells = [_trimmed(cell) for cell in cells]
+        cells = [cell.strip(_INVISIBLE) for cell in cells]
         if any(cells):
             yield line, cells
 
 
-def _trimmed(cell: str) -> str:
-    cell = cell.strip(_INVISIBLE)
-    # ="007" and '007 are how spreadsheets are made to keep leading zeros.
-    if cell[:1] in ("=", "'") and (guarded := re.fullmatch(r"=\"([^\"]*)\"|'(\d+)", cell)):
-        return guarded[1] or guarded[2] or ""
-    return cell
+def _unguarded(cell: str) -> str:
+    """Undoes ="007" and '007, which make a spreadsheet keep leading zeros."""
+    guarded = re.fullmatch(r"=\"([^\"]*)\"|'(\d+)", cell)
+    return (guarded[1] or guarded[2] or "") if guarded else cell
 
 
 def _absent(cells: Iterable[str], required: Required) -> list[str]:
@@ -170,6 +168,7 @@ def _frame(rows: Iterator[Row], required: Required, path: Path) -> pd.DataFrame:
     columns: dict[str, list[str]] = {}
     for index, title in enumerate(header):
         values = [cells[index] for cells in records]
+        values = [_unguarded(cell) if cell[:1] in ("=", "'") else cell for cell in values]
         name = column_name(title) or f"unnamed_{index}"
         if (title or any(values)) and columns.setdefault(name, values) != values:
             raise UserError(f"{path} has two columns named {name}; rename or delete one")
