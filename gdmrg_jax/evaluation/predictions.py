@@ -30,7 +30,7 @@ def read_predictions(
         if column in table
         for keys in _keys(manifest)
     ]
-    ids, keys = max(joins, key=lambda join: _covered(*join, manifest, cases, per).sum())
+    ids, keys = max(joins, key=lambda join: _covered(join[0], join[1], manifest, cases, per).sum())
     reports = pd.DataFrame({"id": ids, "text": texts}).drop_duplicates()
     if (repeated := reports["id"].duplicated()).any():
         raise UserError(

@@ -1,4 +1,4 @@
-"""The named ways of cleaning text before it is scored. They move BLEU-4 by a third and more."""
+"""The named ways of cleaning text before it is scored. Scores compare only within one."""
 
 import collections
 import dataclasses
@@ -78,7 +78,7 @@ class Protocol:
 
 
 PROTOCOLS = {
-    "plain": Protocol("lower case, punctuation marks as words, whole references", plain_words),
+    "plain": Protocol("Lower case, punctuation marks as words, whole references", plain_words),
     "r2gen": Protocol(
         "R2Gen on Open-i: its cleaning; references cut to 59 words, and those seen under 3 times "
         "in training unknown",
@@ -98,7 +98,7 @@ PROTOCOLS = {
         r2gen_mimic_words,
         longest=100,
     ),
-    "none": Protocol("the text as given", None),
+    "none": Protocol("The text as given", None),
 }
 
 

@@ -56,6 +56,7 @@ def evaluate(
     meteor = Meteor() if options.meteor else None
 
     results: list[Any] = []
+    system: dict[str, Any]
     if isinstance(model_or_predictions, str | os.PathLike):
         path = Path(model_or_predictions).expanduser()
         given = read_predictions(path, dataset.manifest, cases, options.per, options.allow_missing)

@@ -7,6 +7,7 @@ from typing import Any
 
 from agira_jax.core.statistics import Estimate
 from gdmrg_jax.evaluation.clinical import MEASURES
+from gdmrg_jax.evaluation.protocols import PROTOCOLS
 
 NOTICE = "Research software: not for diagnosis."
 
@@ -30,17 +31,20 @@ def tables(metrics: Mapping[str, Any]) -> Iterator[Table]:
     """Lays out the content of metrics.json, with the constant baseline beside every score."""
     settings, baseline = metrics["settings"], metrics["constant_baseline"]
     counts = {name: metrics[f"{name}_reports"] for name in ("distinct", "empty")}
-    yield Table(
-        "Reports",
+    caption = (
         f"{metrics['cases']:,} cases of {metrics['patients']:,} patients, one for each "
-        f"{settings['per']} in split {settings['split']}; {metrics['cases_without_reference']:,} "
-        f"have no reference. {metrics['cases_without_prediction']:,} more had no prediction.",
-        [{**counts, "distinct references": metrics["distinct_references"]}],
+        f"{settings['per']} in split {settings['split']}."
     )
+    if unreferenced := metrics["cases_without_reference"]:
+        caption += f" {unreferenced:,} have no reference, and are scored on their labels alone."
+    if unanswered := metrics["cases_without_prediction"]:
+        caption += f" {unanswered:,} more have no prediction, and are not scored."
+    rows = [{**counts, "distinct references": metrics["distinct_references"]}]
+    yield Table("Reports", caption, rows)
     for protocol, scores in metrics.get("text", {}).items():
         systems = {"generated": scores, "constant report": baseline["text"][protocol]}
         description = settings["protocols"][protocol]
-        if "unknown" in description and not settings["training_reports"]:
+        if PROTOCOLS[protocol].rare_below and not settings["training_reports"]:
             description += " (no word is, since the data set has no training reports)"
         yield Table(f"Wording, {protocol} protocol", f"{description}.", _beside(systems))
     labelled = f"Labeler: {settings['labeler']}; uncertain counts as {settings['uncertain']}."

@@ -105,7 +105,7 @@ STRUCTURES = {
 
 QUALITIES = {
     "normal": r"""
-        normal\w* | unremarkable | wnl | intact | within normal | top normal
+        normal\w* | unremarkable | wnl | intact | within normal | top normal | negative | clear
         (?:upper|high|low) (?:limits? |range |end )?(?:of )?normal | well (?:expanded|inflated)
     """,
     "borderline": r"borderline(?: enlarge\w+)?(?! cardiomegaly)",

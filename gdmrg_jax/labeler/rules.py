@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from agira_jax.core.data.reports import parse_report, split_sentences
 from gdmrg_jax.labeler.cues import Cue
-from gdmrg_jax.labeler.findings import OTHER, READINGS
+from gdmrg_jax.labeler.findings import OTHER, READINGS, UNRELATED
 from gdmrg_jax.labeler.names import BLANK, LABELS, NEGATIVE, POSITIVE, STATES, UNCERTAIN
 from gdmrg_jax.labeler.scope import JOINTS, REACH, term_states
 from gdmrg_jax.labeler.terms import Mention, Quality, Structure, Term, read_terms
@@ -31,12 +31,11 @@ def label_report(text: str) -> dict[str, str]:
 
 def report_states(text: str) -> list[int]:
     """Returns the index in `STATES` of each label. Of several mentions the strongest counts."""
-    sentences = split_sentences(parse_report(text).body)
     states: dict[str, int] = {}
-    for sentence in sentences:
+    for sentence in split_sentences(parse_report(text).body):
         for label, state in _sentence_states(sentence):
             states[label] = max(state, states.get(label, BLANK), key=_STRENGTH.__getitem__)
-    if sentences and not any(states.get(label) in (POSITIVE, UNCERTAIN) for label in _DISEASES):
+    if states and not any(states.get(label) in (POSITIVE, UNCERTAIN) for label in _DISEASES):
         states["no finding"] = POSITIVE
     return [states.get(label, BLANK) for label in LABELS]
 
@@ -46,7 +45,8 @@ def report_states(text: str) -> list[int]:
 def _sentence_states(sentence: str) -> tuple[tuple[str, int], ...]:
     terms = read_terms(sentence)
     states = term_states(terms)
-    found = []
+    # Text without a single known word, as in another language, is no evidence of a normal study.
+    found = [(UNRELATED, BLANK)] if set(terms) - {Cue.COMMA} else []
     for position in _open_differential(terms, states):
         states[position] = BLANK
         found.append((OTHER, UNCERTAIN))

@@ -179,6 +179,7 @@ def test_the_strongest_mention_counts():
     [
         ("The lungs are clear.", "positive"),
         ("Pacemaker in place. Tortuous aorta. No edema.", "positive"),
+        ("Negative chest.", "positive"),
         ("Possible pneumonia.", "blank"),
         ("Could be edema, atelectasis or pneumonia.", "blank"),
         ("Large hiatal hernia.", "blank"),
@@ -188,7 +189,7 @@ def test_no_finding(text, state):
     assert label_report(text)["no finding"] == state
 
 
-@pytest.mark.parametrize("text", ["", " \n", "___.", "INDICATION: Pneumonia."])
+@pytest.mark.parametrize("text", ["", " \n", "___.", "INDICATION: Pneumonia.", "Erguss, links."])
 def test_an_empty_report_is_blank_throughout(text):
     assert label_report(text) == dict.fromkeys(LABELS, "blank")
 

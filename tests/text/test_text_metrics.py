@@ -117,7 +117,7 @@ def test_published_meteor(published):
 
 def test_meteor_names_what_is_missing(monkeypatch):
     monkeypatch.setitem(sys.modules, "pycocoevalcap.meteor", None)
-    with pytest.raises(UserError, match=r"agira-jax\[meteor\]"):
+    with pytest.raises(UserError, match=r"pip install .*\[meteor\]"):
         Meteor()
 
 

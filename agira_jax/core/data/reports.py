@@ -1,5 +1,6 @@
 """The sections of a radiology report."""
 
+import collections
 import dataclasses
 import difflib
 import functools
@@ -50,6 +51,10 @@ _MAIN_HEADER = re.compile(
     r"|(?<=\w) (Findings|Impression):",
     re.MULTILINE,
 )
+# Most lines can hold no header, and a quarter of a million reports must parse in seconds.
+_MAIN_WORD = re.compile(r"(?:FINDINGS|IMPRESSION|CONCLUSION)(?!:)|Findings|Impression|Conclusion")
+_BARE_HEADER = re.compile(r"[ \t#*]*[A-Z][A-Za-z ,/&()_-]{0,70}[* \t]*")
+_WORD = re.compile(r"[^\W_]")
 _FINAL_REPORT = re.compile(r"^[ \t]{0,80}FINAL REPORT\b:?", re.MULTILINE)
 _NO_COMPARISON = re.compile(r"(?:none|n/a|_+)(?: available)?(?:\.|[ \t]*\n)", re.IGNORECASE)
 _PARAGRAPH_BREAK = re.compile(r"\n[ \t]*\n")
@@ -80,22 +85,23 @@ def parse_report(text: str) -> Sections:
         'Clear lungs. Normal.'
     """
     text = "\n".join(text.lstrip("\ufeff").splitlines())
-    text = _MAIN_HEADER.sub(_as_usual_header, text)
+    if _MAIN_WORD.search(text):
+        text = _MAIN_HEADER.sub(_as_usual_header, text)
     # A preliminary reading may stand above the final one.
-    final = _FINAL_REPORT.split(text)[-1]
+    final = _FINAL_REPORT.split(text)[-1] if "FINAL REPORT" in text else text
     blocks: dict[str, list[str]] = {kind: [] for kind in (*_HEADERS, "view", "unheaded")}
     for kind, content in _sections(final if final.strip() else text):
         if kind in ("request", "comparison"):
             content, *rest = _PARAGRAPH_BREAK.split(content.strip())
             if kind == "comparison" and (none := _NO_COMPARISON.match(content)):
                 content, rest = none[0], [content[none.end() :], *rest]
-            blocks["unheaded"] += unwrap("\n\n".join(rest))
-        blocks[kind] += unwrap(content)
-    blocks = {kind: [b for b in found if re.search(r"[^\W_]", b)] for kind, found in blocks.items()}
+            if rest:
+                blocks["unheaded"] += filter(_WORD.search, unwrap("\n\n".join(rest)))
+        blocks[kind] += filter(_WORD.search, unwrap(content))
     findings = join_blocks(blocks["findings"] or blocks["view"])
     impression = join_blocks(blocks["impression"])
     unheaded = blocks["unheaded"]
-    if final != text or any(found for kind, found in blocks.items() if kind != "unheaded"):
+    if unheaded and (final != text or any(blocks[kind] for kind in (*_HEADERS, "view"))):
         unheaded = [block for block in unheaded if not _is_title(block)]
     body = join_blocks([findings or join_blocks(unheaded), impression])
     body = body or join_blocks(split_sentences(join_blocks(blocks["comparison"]))[1:])
@@ -113,7 +119,12 @@ def _as_usual_header(header: re.Match[str]) -> str:
 def _sections(text: str) -> Iterator[tuple[str, str]]:
     """Yields (kind, content) for each stretch of `text` between two headers."""
     kind, start, position = "unheaded", 0, 0
-    while candidate := _CANDIDATE.search(text, position):
+    lines = _header_lines(text)
+    while lines:
+        candidate = _CANDIDATE.search(text, max(position, lines[0][0]), lines[0][1])
+        if candidate is None:
+            lines.popleft()
+            continue
         position = candidate.start("name") + 1
         opens_line = text[candidate.start() - 1 : candidate.start()] in ("", "\n")
         name = " ".join(candidate["name"].lower().replace("&", "and").split())
@@ -129,6 +140,17 @@ def _sections(text: str) -> Iterator[tuple[str, str]]:
         position = candidate.end()
         kind, start = ("findings", candidate.start()) if found == "organ" else (found, position)
     yield kind, text[start:]
+
+
+def _header_lines(text: str) -> collections.deque[tuple[int, int]]:
+    """Returns where each line that may hold a header starts and ends."""
+    spans: collections.deque[tuple[int, int]] = collections.deque()
+    start = 0
+    for line in text.split("\n"):
+        if ":" in line or ("." not in line and _BARE_HEADER.fullmatch(line)):
+            spans.append((start, start + len(line)))
+        start += len(line) + 1
+    return spans
 
 
 @functools.lru_cache(maxsize=4096)

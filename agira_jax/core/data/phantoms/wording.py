@@ -117,7 +117,7 @@ def _normal_lungs(rng: np.random.Generator, findings: tuple[Finding, ...]) -> li
 
 
 def _pick(rng: np.random.Generator, choices: Sequence[str]) -> str:
-    return choices[rng.integers(len(choices))]
+    return choices[int(rng.integers(len(choices)))]
 
 
 def _sentence(text: str) -> str:
