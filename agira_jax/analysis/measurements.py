@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from agira_jax.fractal.descriptors import Fits, Settings, fit_supports, texture_
 from agira_jax.fractal.radiograph import Radiograph
 
 OTHER_SIDES = (192, 256)
-VARIANTS = (
+VARIANTS: tuple[tuple[str, Any], ...] = (
     ("occupancy", 0.15),
     ("occupancy", 0.35),
     ("kappa", 1e-6),

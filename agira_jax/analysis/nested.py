@@ -29,7 +29,7 @@ class NestedModel:
         """A boolean outcome gets logistic models, and any other gets ridge models."""
         self._binary = outcome.dtype == bool
         self._outcome = outcome.astype(np.float32 if self._binary else np.float64)
-        self._signs = 2 * self._outcome - 1
+        self._signs: np.ndarray = 2 * self._outcome - 1
         splitter = StratifiedGroupKFold if self._binary else GroupKFold
 
         def split(cases: np.ndarray, folds: int) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -32,8 +32,9 @@ def read_gold(path: str | Path, encoding: str | None = None, sheet: str | None =
     required = [("text", "sentence"), ("regions", *REGIONS)]
     table = read_table(path, required, encoding=encoding, sheet=sheet)
     texts = table["text" if "text" in table else "sentence"]
-    if table.empty or (texts == "").any():
-        where = "" if table.empty else f" on line {(texts == '').idxmax()}"
+    wordless = texts.map(lambda text: not any(map(str.isalpha, text)))
+    if table.empty or wordless.any():
+        where = "" if table.empty else f" on line {wordless.idxmax()}"
         raise UserError(f"{path} has no text{where}; each row needs a sentence")
     routes = _named(table, path) if "regions" in table else _ticked(table, path)
     blank = pd.Series("", table.index)
@@ -73,7 +74,8 @@ def score_routing(gold: Gold, resamples: int = 2000, seed: int = 0) -> Measures:
 
     Of a unit with several sentences the last is scored, and the others are its context.
     """
-    bootstrap, measures = Bootstrap(gold.patients, resamples, seed), {}
+    bootstrap = Bootstrap(gold.patients, resamples, seed)
+    measures: Measures = {}
     everywhere = np.ones(gold.routes.shape, bool)
     groups = {
         **{region: everywhere & (np.array(REGIONS) == region) for region in REGIONS},
@@ -92,7 +94,7 @@ def score_routing(gold: Gold, resamples: int = 2000, seed: int = 0) -> Measures:
         measures["routing", rules, "all", "macro_f1"] = Measure(
             np.mean([one.draws for one in each], 0), float(np.mean([one.chance for one in each]))
         )
-    return dict(measures)
+    return measures
 
 
 def _last_route(text: str, rules: str) -> list[bool]:
@@ -116,5 +118,5 @@ def _scores(
             "precision": Measure(hits / made, lucky_hits / made[0]),
             "recall": Measure(hits / wanted, lucky_hits / wanted[0]),
             "f1": Measure(2 * hits / (made + wanted), 2 * lucky_hits / (made + wanted)[0]),
-            "exact": Measure(matches / size, vectors[0] @ vectors[1]),
+            "exact": Measure(matches / size, float(vectors[0] @ vectors[1])),
         }

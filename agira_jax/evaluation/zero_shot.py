@@ -10,7 +10,7 @@ from sklearn.metrics import precision_recall_curve
 from agira_jax.core.statistics import Bootstrap
 from agira_jax.core.statistics.estimate import Draws
 from agira_jax.evaluation.classes import Classes
-from agira_jax.evaluation.measures import Measure, Scored
+from agira_jax.evaluation.measures import Measure, Measures, Scored
 
 Values = Float[np.ndarray, " cases"]
 
@@ -79,7 +79,7 @@ def score_classes(
     member = classes.index[:, None] == np.arange(len(classes.names))
     by_class = bootstrap.mean(np.where(member, correct[:, None], np.nan))
     even, largest = 1 / len(classes.names), float(member.sum(0).max() / member.sum())
-    measures = {
+    measures: Measures = {
         ("classes", "accuracy"): Measure(bootstrap.mean(correct), largest),
         ("classes", "balanced_accuracy"): Measure(_mean_of_defined(by_class), even),
         **{
@@ -88,7 +88,7 @@ def score_classes(
         },
     }
     columns = {"class": classes.column(classes.index), "predicted class": classes.column(predicted)}
-    return Scored(dict(measures), columns)
+    return Scored(measures, columns)
 
 
 def _mean_of_defined(draws: Draws) -> Draws:

@@ -69,7 +69,7 @@ def _percentiles(pixels: NDArray) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _span(occupied: NDArray[np.bool_]) -> slice:
+def _span(occupied: ArrayLike) -> slice:
     first, last = np.flatnonzero(occupied)[[0, -1]]
     margin = round(_MARGIN * (last + 1 - first))
     return slice(max(0, first - margin), last + 1 + margin)

@@ -29,7 +29,7 @@ def folder(tmp_path_factory):
     folder, flag = tmp_path_factory.mktemp("trained"), "--config.train.evaluate=False"
     run("train", f"--config={CONFIG}:demo", f"--workdir={folder / 'full'}", flag)
     for name in CONTROLS:
-        short = ("--config.train.steps=40", flag)
+        short = ("--config.train.steps=20", flag)
         run("train", f"--config={CONFIG}:demo,{name}", f"--workdir={folder / name}", *short)
     return folder
 
