@@ -50,6 +50,8 @@ class ModelSettings:
     embedding: int = 128
     image_blocks: int = 0
     stem_blocks: int = 0
+    pooling: str = "cls"
+    standardise_heads: bool = False
     image_size: int = 224
     view_fraction: float = 0.875
     crop_size: int = 224
@@ -132,6 +134,8 @@ class Settings:
         self._require("loss.soft_text_weight", shared <= 1, "at most 1 - loss.soft_lateral_weight")
         aligned = loss.global_weight or loss.anatomy_weight
         self._require("loss.global_weight", bool(aligned), "above 0 if loss.anatomy_weight is 0")
+        usable = bool(model.stem_blocks) or not model.standardise_heads
+        self._require("model.standardise_heads", usable, "false unless model.stem_blocks is set")
         if model.stem_blocks:
             why = "where model.stem_blocks is set, since the stem's output is computed only once"
             self._require("model.trainable", model.trainable == "sensors", f"sensors {why}")
@@ -149,6 +153,7 @@ class Settings:
 _CHOICES = {
     "data.cohort": ("paper", "any"),
     "data.routing": ("paper", "extended"),
+    "model.pooling": ("cls", "mean"),
     "model.trainable": ("sensors", "norms_and_heads", "all"),
 }
 _POSITIVE = (

@@ -58,7 +58,13 @@ def build_weights(settings: Settings, reports: Iterable[str]) -> Weights:
         tokenizer = Tokenizer.from_texts(reports)
         text = _new_bert(model, len(tokenizer))
     architecture = Architecture(
-        image, text, model.embedding, model.sensor_ratio, stem_blocks=model.stem_blocks
+        image,
+        text,
+        model.embedding,
+        model.sensor_ratio,
+        stem_blocks=model.stem_blocks,
+        pooling=model.pooling,
+        standardise_heads=model.standardise_heads,
     )
     check_fit(architecture, model)
     network = Network(architecture, initial_temperature=settings.loss.temperature)

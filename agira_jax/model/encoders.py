@@ -27,7 +27,7 @@ def embed_tokens(
 ) -> Float[Array, "B E"]:
     """Unit image embeddings from the stem's tokens."""
     bound = network.bind({"params": params})
-    return _unit(bound.image_head(bound.encode_image(tokens)[:, 0]))
+    return _unit(bound.image_head(bound.encode_image(tokens)[0]))
 
 
 @_jit
@@ -37,7 +37,7 @@ def embed_with_attention(
     """The same embeddings, with the attention map of Section 3.4."""
     bound = network.bind({"params": params})
     x = bound.image.middle(bound.in_state(tokens))
-    cls = bound.image.finish(x, cls_only=True)[:, 0]
+    cls, _ = bound.summarise(x)
     return _unit(bound.image_head(cls)), bound.image.attention_map(x)
 
 
@@ -54,7 +54,7 @@ def relevance(
 
     def cosine(x: Array) -> Array:
         bound = network.bind({"params": params})
-        return (_unit(bound.image_head(bound.image.finish(x, True)[:, 0])) @ direction).sum()
+        return (_unit(bound.image_head(bound.summarise(x)[0])) @ direction).sum()
 
     patches = x[:, 1:].astype(jnp.float32)
     return (jax.grad(cosine)(x)[:, 1:] * (patches - patches.mean(1, keepdims=True))).sum(-1)

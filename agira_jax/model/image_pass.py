@@ -55,9 +55,8 @@ def encode_states(network: Network, settings: Settings, part: Part, key: Array) 
     keys = masking.study_keys(key, part["place"][study], state)
     order = masking.patch_order(keys, tokens.shape[1] - 1)
     visible = masking.keep_visible(tokens, order, settings.loss.image_mask_ratio)
-    encoded = network.encode_image(visible, state, cls_only=not reconstruct)
+    cls, encoded = network.encode_image(visible, state, all_rows=reconstruct)
 
-    cls = encoded[:, 0].astype(jnp.float32)
     members = jnp.arange(count)[:, None] == study  # an empty slot is nobody's
     laterals = members & (state == LATERAL)
     mean_cls = jnp.matmul(members / members.sum(1, keepdims=True), cls, precision="highest")
@@ -97,7 +96,7 @@ def encode_crops(
         keys = masking.study_keys(key, place, masking.CROP_MASK + jnp.arange(3)).ravel()
         order = masking.patch_order(keys, tokens.shape[1] - 1)
         tokens = masking.keep_visible(tokens, order, settings.loss.crop_mask_ratio)
-    return network.image_head(network.encode_image(tokens)[:, 0]).reshape(len(place), 3, -1)
+    return network.image_head(network.encode_image(tokens)[0]).reshape(len(place), 3, -1)
 
 
 def _augment(images: Array, keys: Array, limits: Augmentation) -> Array:

@@ -27,6 +27,8 @@ def keep_visible(
     tokens: Float[Array, "B L D"], order: Int[Array, "B N"], ratio: float
 ) -> Float[Array, "B _ D"]:
     """CLS and the patches that masking leaves (I' of Eq. 4)."""
+    if not ratio:
+        return tokens
     visible = max(1, int(order.shape[1] * (1 - ratio)))
     kept = jnp.pad(order[:, :visible] + 1, ((0, 0), (1, 0)))
     return jnp.take_along_axis(tokens, kept[..., None], 1, mode="promise_in_bounds")

@@ -6,6 +6,7 @@ import math
 import re
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
@@ -39,15 +40,23 @@ class Architecture:
     sensor_ratio: float = 0.25
     sensor_norm: bool = True  # ALTA's adapters have no norm of their own
     stem_blocks: int = 0
+    pooling: str = "cls"
+    standardise_heads: bool = False
 
 
 class ProjectionHead(nn.Module):
     """CXR-BERT's head, used for both modalities (Proj of Eq. 5-6). It runs in float32."""
 
     size: int
+    standardise: bool
 
     @nn.compact
     def __call__(self, x: Float[Array, "*leading D"]) -> Float[Array, "*leading E"]:
+        if self.standardise:
+            # Measured before the first step, and constant from then on.
+            centre = self.param("centre", nn.initializers.zeros, x.shape[-1:])
+            spread = self.param("spread", nn.initializers.ones, x.shape[-1:])
+            x = (x - jax.lax.stop_gradient(centre)) / jax.lax.stop_gradient(spread)
         hidden = gelu(Dense(self.size, name="hidden")(x))
         return Dense(self.size, name="output")(layer_norm(1e-12, jnp.float32, "norm")(hidden))
 
@@ -66,8 +75,8 @@ class Network(nn.Module):
         self.image = Vit(sizes.image, self.dtype, sensor, sizes.stem_blocks, self.remat)
         self.decoder = PixelDecoder(sizes.image, self.dtype, self.remat)
         self.text = Bert(sizes.text, self.dtype, sensor, remat=self.remat)
-        self.image_head = ProjectionHead(sizes.embedding)
-        self.text_head = ProjectionHead(sizes.embedding)
+        self.image_head = ProjectionHead(sizes.embedding, sizes.standardise_heads)
+        self.text_head = ProjectionHead(sizes.embedding, sizes.standardise_heads)
         # Carries the image into masked language modelling: Eq. 16 leaves the route open.
         self.image_to_text = Dense(sizes.text.width, self.dtype)
         self.view_embedding = self.param("view_embedding", zeros, (2, sizes.image.width))
@@ -86,10 +95,19 @@ class Network(nn.Module):
         self,
         tokens: Float[Array, "B L D"],
         state: Int[Array, " B"] | int = FRONTAL,
-        cls_only: bool = True,
-    ) -> Float[Array, "B _ D"]:
-        """Φ_v of Eq. 4, from the stem's tokens on. Row 0 is CLS."""
-        return self.image.finish(self.image.middle(self.in_state(tokens, state)), cls_only)
+        all_rows: bool = False,
+    ) -> tuple[Float[Array, "B D"], Float[Array, "B _ D"]]:
+        """Φ_v of Eq. 4, from the stem's tokens on. See `summarise` for the results."""
+        return self.summarise(self.image.middle(self.in_state(tokens, state)), all_rows)
+
+    def summarise(
+        self, x: Float[Array, "B L D"], all_rows: bool = False
+    ) -> tuple[Float[Array, "B D"], Float[Array, "B _ D"]]:
+        """Runs the last block. Gives one vector an image, and with `all_rows` every token."""
+        if self.architecture.pooling == "mean":
+            x = jnp.concatenate([x[:, 1:].mean(1, keepdims=True), x[:, 1:]], 1)
+        rows = self.image.finish(x, cls_only=not all_rows)
+        return rows[:, 0].astype(jnp.float32), rows
 
     def temperature(self) -> Float[Array, ""]:
         """τ, which is learned as the logarithm of its inverse."""

@@ -83,10 +83,12 @@ class Block(nn.Module):
             self.feedforward_adapter = self.sensor()
 
     def __call__(self, x: Float[Array, "B L D"], cls_only: bool) -> Float[Array, "B _ D"]:
-        rows = slice(1 if cls_only else None)
         normed = self.attention_norm(x)
-        attended = self.attention(normed[:, rows], self.attention.key_values(normed))
-        x = x[:, rows] + attended
+        if cls_only:
+            x, attended = x[:, :1], self.attention.single_query(normed[:, 0], normed)[:, None]
+        else:
+            attended = self.attention(normed, self.attention.key_values(normed))
+        x = x + attended
         if self.sensor:
             x = x + self.attention_adapter(attended)
         normed = self.feedforward_norm(x)

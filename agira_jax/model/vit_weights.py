@@ -35,7 +35,13 @@ class _Layout:
 def load_vit(name: str) -> tuple[VitShape, Tree]:
     """Reads an encoder and its pixel decoder from a hub name, a folder or a file."""
     found = locate(name)
-    tensors = Tensors(read_checkpoint(found.weights), name)
+    # transformers 5 saves the decoder's layers under another name than the Hub's files have.
+    renamed = {
+        key.replace("decoder.decoder_encoder.layer", _HUGGING_FACE.decoder_blocks): value
+        for key, value in read_checkpoint(found.weights).items()
+    }
+    tensors = Tensors(renamed, name)
+    del renamed  # so that each tensor is freed once it has been taken
     if _HUGGING_FACE.cls in tensors:
         preprocessor = found.folder / "preprocessor_config.json"
         stated = json.loads(preprocessor.read_text()) if preprocessor.is_file() else {}

@@ -18,6 +18,7 @@ from agira_jax.model.exported import Trained
 from agira_jax.model.network import TRAINABLE_SETS, Network
 from agira_jax.objective import Objective, clamp_temperature
 from agira_jax.settings import Settings, TrainSettings
+from agira_jax.training.standardising import standardise_heads
 from agira_jax.training.stem import stem_views
 from agira_jax.training.validation import Validation
 
@@ -55,7 +56,10 @@ def build_task(start: Trained, dataset: Dataset, studies: pd.DataFrame) -> Task:
         devices=jax.device_count(),
     )
 
-    params, frozen = split_trainable(weights.params, settings)
+    params = weights.params
+    if weights.architecture.standardise_heads and not settings.init_from:
+        params = standardise_heads(network, params, settings, states[:, 0], views, reports)
+    params, frozen = split_trainable(params, settings)
     schedule = warmup_cosine(train.learning_rate, round(train.warmup_fraction * steps), steps)
     objective = Objective(network, settings, weights.tokenizer.id("[MASK]"))
     validation = Validation(start, dataset)

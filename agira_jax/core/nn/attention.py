@@ -71,6 +71,28 @@ class Attention(nn.Module):
         )
         return mixed.astype(self.dtype).swapaxes(1, 2).reshape(*x.shape[:2], self.width)
 
+    def single_query(
+        self, x: Float[Array, "B D"], source: Float[Array, "B S D"]
+    ) -> Float[Array, "B D"]:
+        """Attention of one query a row, without projecting `source` at all.
+
+        The key matrix is applied to the query, and the value matrix to the weighted mean. The key
+        bias shifts every score alike, so the softmax drops it.
+        """
+
+        def product(pattern: str, left: Array, right: Array) -> Array:
+            narrow = left.astype(self.dtype), right.astype(self.dtype)
+            return jnp.einsum(pattern, *narrow, preferred_element_type=jnp.float32)
+
+        keys, values = self.key.variables["params"], self.value.variables["params"]
+        by_head = (self.width, self.heads, self.width // self.heads)
+        queries = self.query(x).reshape(-1, *by_head[1:]) * by_head[2] ** -0.5
+        folded = product("bhe,dhe->bhd", queries, keys["kernel"].reshape(by_head))
+        weights = jax.nn.softmax(product("bhd,bsd->bhs", folded, source))
+        means = product("bhs,bsd->bhd", weights, source)
+        mixed = product("bhd,dhe->bhe", means, values["kernel"].reshape(by_head))
+        return self.output(mixed.reshape(-1, self.width) + values["bias"])
+
     def __call__(
         self,
         x: Float[Array, "B L D"],

@@ -1,0 +1,51 @@
+"""The statistics by which each projection head standardises its input.
+
+A frozen encoder gives nearly the same vector for every radiograph, and for every report. Without
+this, a short run spends most of its steps learning to subtract that vector.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from agira_jax.core.weights.mapping import Tree, overlay
+from agira_jax.data.packing import fill, place
+from agira_jax.data.texts import ReportTable
+from agira_jax.data.views import ViewSource
+from agira_jax.model.network import Network
+from agira_jax.settings import Settings
+
+_STUDIES = 128
+
+
+def standardise_heads(
+    network: Network,
+    params: Tree,
+    settings: Settings,
+    frontal_rows: np.ndarray,
+    views: ViewSource,
+    reports: ReportTable,
+) -> Tree:
+    """`params` with each head's centre and spread measured on a sample of the training studies."""
+    generator, crops = np.random.default_rng(settings.seed), bool(settings.loss.anatomy_weight)
+    studies = generator.permutation(len(frontal_rows))[:_STUDIES]
+    texts = []
+    for study in studies:
+        report, fragments = reports.draw(study, generator, False, settings.data.sentence_dropout)
+        texts += [report, *fragments] if crops else [report]
+    starts, rows = place([len(text) for text in texts], reports.length)
+
+    @jax.jit
+    def measure(params: Tree, images: Tree, packed: Tree) -> Tree:
+        bound, segments = network.bind({"params": params}), packed["segments"]
+        summaries = [bound.encode_image(x.reshape(-1, *x.shape[-2:]))[0] for x in images.values()]
+        mask, select = segments[:, :, None] == segments[:, None], np.array(starts)
+        cls, _ = bound.text(packed["tokens"], mask, positions=packed["positions"], select=select)
+        inputs = {"image_head": jnp.concatenate(summaries), "text_head": cls.astype(jnp.float32)}
+        return {
+            head: {"centre": x.mean(0), "spread": x.std(0) + 1e-3} for head, x in inputs.items()
+        }
+
+    images = views.read(frontal_rows[studies], crops)
+    measured = measure(params, images, fill(texts, starts, rows, reports.length))
+    return overlay(params, jax.device_get(measured), "the measured statistics")
