@@ -13,6 +13,7 @@ from gdmrg_jax.labeler import (
     LABELS,
     NEGATIVE,
     POSITIVE,
+    SYNONYMS,
     UNCERTAIN,
     UNLABELLED,
     Labeler,
@@ -35,7 +36,10 @@ def training_states(
     masked. The labeler completes a narrower table, and labels the rows that a table leaves empty.
     """
     usable = dataset.labels_for_training and config.labels != "reports"
-    columns = np.array([usable and label in dataset.labels for label in LABELS])
+    # A column with a label's own name outranks a synonym.
+    given = sorted(dataset.labels.columns if usable else [], key=lambda name: name in LABELS)
+    names = {SYNONYMS.get(name, name): name for name in given}
+    columns = np.array([label in names for label in LABELS])
     if config.labels == "table" and not columns.any():
         raise UserError(
             f"data.labels is 'table', but {dataset.path} has no training labels with one of these "
@@ -43,7 +47,7 @@ def training_states(
         )
     states = np.full((len(rows), len(LABELS)), UNLABELLED, np.int8)
     for label in np.flatnonzero(columns):
-        values = dataset.labels[LABELS[label]].to_numpy()[rows]
+        values = dataset.labels[names[LABELS[label]]].to_numpy()[rows]
         for value, state in _STATE_OF.items():
             states[values == value, label] = state
 
@@ -62,6 +66,6 @@ def training_states(
     sources = [f"{columns.sum()} from the data set's table"] if columns.any() else []
     if len(asked):
         sources.append(f"{wanted.any(0).sum()} from the reports ({labeler.name})")
-    unused = [name for name in dataset.labels if name not in LABELS] if usable else []
-    note = f"; the table's {', '.join(unused)} are not among the 18" if unused else ""
+    unused = [name for name in given if name not in map(names.get, LABELS)]
+    note = f"; not used: {', '.join(unused)}" if unused else ""
     return states, " and ".join(sources) + note

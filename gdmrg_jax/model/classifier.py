@@ -52,7 +52,7 @@ class Classifier(nn.Module):
     def __call__(self, patches: Float[Array, "B G G D"], train: bool) -> Diagnosis:
         config = self.config
         pooled = adaptive_pool(patches.astype(jnp.float32), config.regions)
-        pooled = pooled.reshape(len(patches), -1)
+        pooled = pooled.reshape(patches.shape[0], -1)
         if config.standardise:
             pooled = nn.BatchNorm(
                 not train, momentum=0.98, use_bias=False, use_scale=False, name="standardise"

@@ -22,7 +22,7 @@ from gdmrg_jax.model.blueprint import Blueprint
 from gdmrg_jax.model.classifier import Diagnosis
 from gdmrg_jax.model.gdmrg import Gdmrg
 from gdmrg_jax.objective import classifier_terms, language_term, total_loss
-from gdmrg_jax.states import CORE
+from gdmrg_jax.states import NO_FINDING
 from gdmrg_jax.training.optimizer import observe_loss
 
 BEST_METRIC = "clinical_f1"
@@ -92,11 +92,11 @@ class Validation:
         return texts, total / self.reports.targets.lengths.sum()
 
     def _f1(self, states: np.ndarray) -> float:
-        """Micro-F1 over the core labels that the validation set has."""
+        """Micro-F1 over the core labels but "no finding", which even gibberish gets right."""
         uncertain_too = self.blueprint.config.data.uncertain_is_positive
         present = np.isin(states, (POSITIVE, UNCERTAIN) if uncertain_too else POSITIVE)
-        truth = self.corpus.states[:, :CORE]
-        predicted = present[:, :CORE] & (truth != UNLABELLED)
+        truth = self.corpus.states[:, :NO_FINDING]
+        predicted = present[:, :NO_FINDING] & (truth != UNLABELLED)
         return float(clinical_scores(predicted, truth == POSITIVE)["micro_f1"])
 
 
