@@ -66,10 +66,19 @@ def test_the_whole_audit_runs_against_both_controls(folder, unseen, tmp_path):
     flags += ["--split=all", "--resamples=200", "--permutations=19"]
     run("analyze", *flags, f"--data={unseen.path}", f"--out={tmp_path}")
     metrics = json.loads((tmp_path / "metrics.json").read_text())
-    assert metrics["left_out"] == {}
-    assert [row["control"] for row in metrics["incremental_value"]] == [
-        name for name in CONTROLS for _ in range(4)
-    ]
+    cases = pd.read_csv(tmp_path / "cases.csv").dropna(subset="class")
+    # Against a barely trained control the model can gain on everyone, which leaves no AUROC.
+    expected, omitted = [], []
+    for control in CONTROLS:
+        for task in ("zero_shot_accuracy", "precision_at_5"):
+            gain = cases[f"full: {task}"] > cases[f"{control}: {task}"]
+            if min(cases["patient"][side].nunique() for side in (gain, ~gain)) >= 10:
+                expected.append((control, task, "gain"))
+            else:
+                omitted.append(f"incremental_value: {task} against {control}, gain")
+            expected.append((control, task, "margin_change"))
+    ran = [(row["control"], row["task"], row["outcome"]) for row in metrics["incremental_value"]]
+    assert ran == expected and list(metrics["left_out"]) == omitted
     assert all(0 < row["p_value"] <= 1 for row in metrics["incremental_value"])
     assert len(metrics["concordance"]) == 5 and len(metrics["strata"]) == 10
 
