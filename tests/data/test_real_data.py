@@ -56,9 +56,15 @@ def test_nih_with_boxes_and_chexmask(shared_data, tmp_path):
         222,
         2,
     ]
+    landmarks = pd.read_csv(chexmask).set_index("Image Index")["Landmarks"]
     for row in np.flatnonzero(np.isfinite(dataset.region_boxes[:, 0, 0])):
-        pixels, masks = dataset.pixels(row), dataset.masks(row)
-        assert pixels[masks["heart"]].mean() > pixels[masks["right_lung"]].mean() + 20
+        # The publisher's contour points: 44 of the right lung, 50 of the left, 26 of the heart.
+        text = landmarks[f"{dataset.manifest['study'][row]}.png"]
+        right, left, heart = np.split(np.array(text.split(","), float).reshape(-1, 2), [44, 94])
+        expected = [[*points.min(axis=0), *points.max(axis=0)] for points in (left, right, heart)]
+        np.testing.assert_allclose(
+            dataset.region_boxes[row] * 64, np.array(expected) / 16, atol=1.5
+        )
 
 
 @pytest.mark.slow
