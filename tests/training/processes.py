@@ -1,4 +1,4 @@
-"""Runs the toy system in real processes, forked from a server that has done the slow imports."""
+"""Runs training in real processes, forked from a server that has done the slow imports."""
 
 import dataclasses
 import multiprocessing
@@ -9,10 +9,11 @@ import tempfile
 from pathlib import Path
 
 from agira_jax.core.command import run_command
+from tests.training import toy
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(["tests.training.toy"])
-PATIENCE = 300
+PATIENCE = 900
 
 
 @dataclasses.dataclass
@@ -21,24 +22,24 @@ class Ended:
     output: str
 
 
-def _child(log, environment, arguments):
-    from tests.training import toy
-
+def _child(log, environment, main, arguments):
     os.setsid()
     os.environ.update(environment)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), 2)
-    run_command(lambda: toy.main(*arguments))
+    run_command(lambda: main(*arguments))
 
 
-def run_together(*launches):
+def run_together(*launches, main=toy.main):
     """Starts a process for each `(arguments, environment)`, and waits for them all."""
     with tempfile.TemporaryDirectory() as folder:
         logs = [Path(folder, str(index)) for index in range(len(launches))]
         processes = []
         for log, (arguments, environment) in zip(logs, launches, strict=True):
             log.touch()
-            processes.append(CONTEXT.Process(target=_child, args=(log, environment, arguments)))
+            processes.append(
+                CONTEXT.Process(target=_child, args=(log, environment, main, arguments))
+            )
             processes[-1].start()
         try:
             for process in processes:
@@ -51,8 +52,8 @@ def run_together(*launches):
                 process.kill()
 
 
-def run_process(workdir, *arguments):
-    return run_together(((workdir, *arguments), {}))[0]
+def run_process(*arguments, main=toy.main):
+    return run_together((arguments, {}), main=main)[0]
 
 
 def loopback_hosts(count):

@@ -1,3 +1,4 @@
+import io
 import math
 import pickle
 
@@ -5,9 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rich.console import Console
 
 from agira_jax.core.errors import UserError
-from agira_jax.core.training import partition
+from agira_jax.core.training import partition, progress
 from agira_jax.core.training.feature_cache import cached_features
 from agira_jax.core.training.optimizer import adamw, warmup_cosine
 from agira_jax.core.training.order import batch_rows, host_share
@@ -77,3 +79,17 @@ def test_features_are_resumed_shared_and_sent_by_path(tmp_path, monkeypatch):
     assert cached_features(["trunk", 1], 10, None) == features
     with pytest.raises(UserError, match="not finite in float16"):
         cached_features(["trunk", 2], 10, lambda rows: values[rows] * 1e6)
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_is_a_bar_in_a_terminal_and_plain_lines_elsewhere(monkeypatch, terminal):
+    screen = Console(file=io.StringIO(), force_terminal=terminal, width=100, _environ={})
+    monkeypatch.setattr(progress, "console", screen)
+    monkeypatch.setattr(progress, "say", screen.print)
+    with progress.RunProgress(2, 4, visible=True) as shown:
+        for step in (3, 4):
+            shown.advance("joint", step)
+            shown.report("joint", step, {"loss": 0.5})
+    text = screen.file.getvalue()
+    assert all(part in text for part in ("joint", "4/4", "left", "0.5000"))
+    assert ("\x1b[" in text, "s/step" in text) == (terminal, not terminal)

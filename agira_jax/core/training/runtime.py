@@ -36,7 +36,7 @@ def idle_gpu_hint(devices: Path = Path("/dev")) -> str | None:
 
 
 def _cache_compilations() -> None:
-    if jax.config.jax_compilation_cache_dir is not None:
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     folder = cache_directory() / "compiled"
     try:
