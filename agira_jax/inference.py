@@ -17,7 +17,7 @@ from agira_jax.core.data.canvas import canvas_boxes, canvas_shape, centre_boxes,
 from agira_jax.core.data.dataset import REGIONS
 from agira_jax.core.data.images import stored_pixels
 from agira_jax.core.errors import UserError
-from agira_jax.data.crops import crop_boxes
+from agira_jax.data.crops import crop_boxes, regrid
 from agira_jax.data.routing import route_report, route_sentences
 from agira_jax.data.texts import framed
 from agira_jax.model import encoders
@@ -92,17 +92,23 @@ class Model:
         self, images: Sequence[Image], findings: Sequence[str | Prompts]
     ) -> Float[np.ndarray, "I C G G"]:
         """Where each phrase, against its negation, matches each image, over `view_boxes`."""
-        sides = self._both_sides(findings).whole
-        shape = (len(sides) // 2, self._grid, self._grid)
-        maps = [np.zeros((0, *shape), np.float32)]
-        for _, count, pixels in self._batches(_images(images)):
-            tokens = self._whole_tokens(pixels)
-            each = [
-                encoders.relevance(self._network, self._params, tokens, direction)[:count]
-                for direction in sides[::2] - sides[1::2]
+        sides, weight = self._both_sides(findings), self.anatomy_weight
+        maps = np.zeros((len(_images(images)), len(sides.whole) // 2, self._grid, self._grid))
+        for start, count, pixels in self._batches(_images(images)):
+            shapes = np.array([image.shape for image in pixels])
+            view = self.view_boxes(shapes)[:, None]
+            branches = [(1 - weight, view, self._sizes.image_size, sides.whole[:, None])]
+            branches += [
+                (weight / 3, self.crop_boxes(shapes), self._sizes.crop_size, sides.regions)
             ]
-            maps.append(np.stack(each, 1).reshape(count, *shape))
-        return np.maximum(np.concatenate(maps), 0)
+            for share, boxes, size, texts in (branch for branch in branches if branch[0]):
+                tokens = self._tokens(pixels, boxes, size)
+                for finding, direction in enumerate(texts[::2] - texts[1::2]):
+                    directions = np.tile(direction, (len(pixels), 1))
+                    each = encoders.relevance(self._network, self._params, tokens, directions)
+                    placed = regrid(np.asarray(each), boxes, view, self._grid)
+                    maps[start : start + count, finding] += share * placed[:count]
+        return np.maximum(maps, 0).astype(np.float32)
 
     def encode_images(
         self,
@@ -190,8 +196,10 @@ class Model:
         attention = np.zeros((total, self._grid, self._grid), np.float32) if detail else None
         for start, count, pixels in self._batches(images):
             span = slice(start, start + count)
+            shapes = np.array([image.shape for image in pixels])
             if whole:
-                tokens = self._whole_tokens(pixels)
+                view = self.view_boxes(shapes)[:, None]
+                tokens = self._tokens(pixels, view, self._sizes.image_size)
                 if attention is None:
                     embedded = encoders.embed_tokens(network, params, tokens)
                 else:
@@ -199,7 +207,7 @@ class Model:
                     attention[span] = np.asarray(maps)[:count].reshape(attention[span].shape)
                 globally[span] = np.asarray(embedded)[:count]
             if regions:
-                crops = self.crop_boxes(np.array([image.shape for image in pixels]))
+                crops = self.crop_boxes(shapes)
                 if boxes is not None:
                     crops[:count] = boxes[span]
                 tokens = self._tokens(pixels, crops, self._sizes.crop_size)
@@ -215,10 +223,6 @@ class Model:
             chosen = range(start, min(start + size, len(images)))
             pixels = [self.preprocess(images[i]) for i in chosen]
             yield start, len(pixels), pixels + pixels[-1:] * (size - len(pixels))
-
-    def _whole_tokens(self, pixels: list[np.ndarray]) -> jax.Array:
-        boxes = self.view_boxes(np.array([image.shape for image in pixels]))
-        return self._tokens(pixels, boxes[:, None], self._sizes.image_size)
 
     def _tokens(self, pixels: list[np.ndarray], boxes: np.ndarray, size: int) -> jax.Array:
         shapes = np.array([image.shape for image in pixels])

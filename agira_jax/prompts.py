@@ -19,6 +19,10 @@ class Prompts:
 _PRESENT = ("{}.", "There is {}.")
 _ABSENT = ("No {}.", "There is no {}.")
 
+# Reports deny some findings, such as effusions, out of habit and in ill patients too. A negation
+# alone is then a poor picture of absence, so a normal report joins it.
+_NORMAL = "No acute cardiopulmonary abnormality. The lungs are clear. The heart is normal in size."
+
 # Further ways in which reports state a finding, then ways in which they deny it.
 _WORDINGS = {
     "atelectasis": (
@@ -71,9 +75,10 @@ def prompts_for(finding: str) -> Prompts:
     if name in _FIXED:
         return _FIXED[name]
     present, absent = _WORDINGS.get(name, ((), ()))
+    normal = (_NORMAL,) if name in _WORDINGS else ()
     return Prompts(
         (*(template.format(name) for template in _PRESENT), *present),
-        (*(template.format(name) for template in _ABSENT), *absent),
+        (*(template.format(name) for template in _ABSENT), *absent, *normal),
     )
 
 

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.commands import train_agira
+
 # Tests and their subprocesses share compiled programs, and leave the user's own cache alone.
 os.environ.setdefault(
     "AGIRA_CACHE", str(Path(__file__).resolve().parents[1] / ".pytest_cache/agira")
@@ -22,4 +24,13 @@ def shared_data():
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"
     if not folder.is_dir():
         pytest.skip("no real data in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def agira_demo(tmp_path_factory):
+    """The folder of the README's first command, run offline and at full length."""
+    folder = tmp_path_factory.mktemp("demo") / "full"
+    said = train_agira("--config=configs/agira.py", f"--workdir={folder}", HF_HUB_OFFLINE="1")
+    assert said.startswith("This is the demo")
     return folder

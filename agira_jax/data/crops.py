@@ -3,6 +3,7 @@
 Boxes are (x0, y0, x1, y1) as fractions of the image, in the order left lung, right lung, heart.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -44,3 +45,22 @@ def jitter_boxes(boxes: Any, noise: Any, amount: float) -> Any:
     half = xp.minimum(size * (1 + amount * noise[..., 2:]), 1) / 2
     centre = xp.clip(boxes[..., :2] + size * (0.5 + amount * noise[..., :2]), half, 1 - half)
     return xp.concatenate([centre - half, centre + half], axis=-1)
+
+
+def regrid(
+    values: Float[np.ndarray, "crops patches"],
+    boxes: Float[np.ndarray, "N R 4"],
+    view: Float[np.ndarray, "N 1 4"],
+    grid: int,
+) -> Float[np.ndarray, "N grid grid"]:
+    """Shares each crop patch's value, by area, among the cells of a grid over `view`."""
+    side = math.isqrt(values.shape[1])
+
+    def overlap(axis: int) -> np.ndarray:
+        cells = np.linspace(view[..., axis], view[..., axis + 2], grid + 1, axis=-1)[..., None]
+        patches = np.linspace(boxes[..., axis], boxes[..., axis + 2], side + 1, axis=-1)[:, :, None]
+        before = np.clip((cells - patches[..., :-1]) / np.maximum(np.diff(patches), 1e-9), 0, 1)
+        return np.diff(before, axis=2)
+
+    squares = values.reshape(*boxes.shape[:2], side, side)
+    return (overlap(1) @ squares @ overlap(0).swapaxes(2, 3)).sum(1)

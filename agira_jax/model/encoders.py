@@ -43,7 +43,7 @@ def embed_with_attention(
 
 @_jit
 def relevance(
-    network: Network, params: Tree, tokens: Float[Array, "B L D"], direction: Float[Array, " E"]
+    network: Network, params: Tree, tokens: Float[Array, "B L D"], direction: Float[Array, "B E"]
 ) -> Float[Array, "B N"]:
     """How much each patch adds to the cosine with `direction`.
 
@@ -54,7 +54,7 @@ def relevance(
 
     def cosine(x: Array) -> Array:
         bound = network.bind({"params": params})
-        return (_unit(bound.image_head(bound.summarise(x)[0])) @ direction).sum()
+        return (_unit(bound.image_head(bound.summarise(x)[0])) * direction).sum()
 
     patches = x[:, 1:].astype(jnp.float32)
     return (jax.grad(cosine)(x)[:, 1:] * (patches - patches.mean(1, keepdims=True))).sum(-1)

@@ -1,6 +1,7 @@
 """The commands on models that are really trained."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -25,9 +26,9 @@ def run(command, *flags):
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def folder(tmp_path_factory, agira_demo):
     folder, flag = tmp_path_factory.mktemp("trained"), "--config.train.evaluate=False"
-    run("train", f"--config={CONFIG}:demo", f"--workdir={folder / 'full'}", flag)
+    shutil.copytree(agira_demo, folder / "full")
     for name in CONTROLS:
         short = ("--config.train.steps=20", flag)
         run("train", f"--config={CONFIG}:demo,{name}", f"--workdir={folder / name}", *short)

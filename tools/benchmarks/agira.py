@@ -125,7 +125,7 @@ def _step(options: case.Options, precision: str) -> dict[str, Any]:
 
 
 def _autocast_helps(device: str) -> bool:
-    """On a CPU without bfloat16 instructions PyTorch's is many times slower: nobody would use it."""
+    """Without bfloat16 instructions, PyTorch's is many times slower: nobody would use it."""
 
     def product(dtype: torch.dtype) -> float:
         x = torch.ones(512, 512, dtype=dtype)

@@ -16,7 +16,7 @@ from tools.benchmarks.case import Options
 
 
 def four_state_studies(dataset: Dataset) -> pd.DataFrame:
-    """Training studies with both views. Open-i has no priors, so another study stands in for each."""
+    """Training studies with both views. Open-i has no priors, so other studies stand in."""
     studies = select_cohort(dataset, "any", "train").studies.query("lateral >= 0")
     priors = {f"prior_{view}": np.roll(studies[view], 1) for view in ("frontal", "lateral")}
     return studies.assign(**priors).reset_index(drop=True)

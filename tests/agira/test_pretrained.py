@@ -1,0 +1,232 @@
+"""Each checkpoint layout against PyTorch."""
+
+import flax.serialization
+import flax.traverse_util
+import jax
+import numpy as np
+import pytest
+from PIL import Image
+
+import agira_jax
+from agira_jax import UserError, export
+from agira_jax.core.nn.bert import Bert
+from agira_jax.core.weights.bert import load_bert
+from agira_jax.core.weights.hub import locate
+from agira_jax.model.building import build_weights
+from agira_jax.model.pixel_decoder import PixelDecoder, pixel_targets
+from agira_jax.model.vit import Vit
+from agira_jax.model.vit_weights import load_vit
+from tests.agira import checkpoints
+from tests.agira.checkpoints import torch, transformers
+from tests.agira.tiny import tiny_settings
+
+
+def close(ours, theirs):
+    np.testing.assert_allclose(ours, theirs.detach().numpy(), atol=1e-4, rtol=1e-4)
+
+
+def reconstruct(shape, params, images, order, visible):
+    @jax.jit
+    def run(params):
+        vit = Vit(shape).bind({"params": params["image"]})
+        tokens = vit.stem(images)[:, np.r_[0, order[:visible] + 1]]
+        encoded = vit.finish(vit.middle(tokens), cls_only=False)
+        orders = np.tile(order, (len(images), 1))
+        return encoded, PixelDecoder(shape).apply({"params": params["decoder"]}, encoded, orders)
+
+    return run(params)
+
+
+def check_vit_mae(name):
+    shape, params = load_vit(name)
+    model = transformers.ViTMAEForPreTraining.from_pretrained(name).eval()
+    generator, patches = np.random.default_rng(0), shape.grid**2
+    images = generator.random((2, *[shape.grid * shape.patch] * 2), np.float32)
+    pixels = torch.tensor((images[..., None] - shape.mean) / shape.std).permute(0, 3, 1, 2).float()
+    noise = generator.random(patches, np.float32)
+    order, visible = noise.argsort(), patches // 4
+    encoded, predicted = reconstruct(shape, params, images, order, visible)
+    with torch.no_grad():
+        noise = torch.tensor(noise).expand(2, -1)
+        close(encoded, model.vit(pixels, noise=noise).last_hidden_state)
+        theirs = model(pixels, noise=noise)
+    close(predicted, theirs.logits[:, order[visible:]])
+    close(((predicted - pixel_targets(images, shape)[:, order[visible:]]) ** 2).mean(), theirs.loss)
+
+
+def check_bert(name, model, texts):
+    bert = load_bert(name)
+    encoded = transformers.BertTokenizer.from_pretrained(name)(
+        texts, padding=True, return_tensors="pt"
+    )
+    tokens, real = encoded["input_ids"].numpy(), encoded["attention_mask"].numpy() > 0
+    assert bert.tokenizer.encode(texts) == [
+        row[m][1:-1].tolist() for row, m in zip(tokens, real, strict=True)
+    ]
+
+    def run(params):
+        network = Bert(bert.shape).bind({"params": params})
+        hidden, _ = network(tokens, real[:, None])
+        logits = network.logits(hidden)
+        return logits[real][:, 7].sum(), (hidden, logits)
+
+    gradients, (hidden, logits) = jax.jit(jax.grad(run, has_aux=True))(bert.params)
+    theirs = model(**encoded, output_hidden_states=True)
+    theirs.logits[real][:, 7].sum().backward()
+    close(hidden[real], theirs.hidden_states[-1][real])
+    close(logits[real], theirs.logits[real])
+    expected = model.bert.encoder.layer[0].attention.self.query.weight.grad.T
+    ours = gradients["layers_0"]["attention"]["query"]["kernel"]
+    close(ours / expected.abs().max().item(), expected / expected.abs().max())
+    return bert
+
+
+def downloaded(name):
+    try:
+        locate(name)
+    except UserError as error:
+        pytest.skip(f"{name} does not download here: {error}")
+    return name
+
+
+@pytest.mark.slow
+def test_real_vit_mae():
+    check_vit_mae(downloaded("facebook/vit-mae-base"))
+
+
+@pytest.mark.slow
+def test_real_bert():
+    name = downloaded("google-bert/bert-base-uncased")
+    model = transformers.BertForMaskedLM.from_pretrained(name).eval()
+    check_bert(name, model, ["A 2.5 cm Nodule overlies the café-au-lait spot.", "No pneumothorax."])
+
+
+@pytest.mark.parametrize("standardised", [False, True])
+def test_hugging_face_vit_mae(tmp_path, standardised):
+    config = transformers.ViTMAEConfig(
+        hidden_size=32,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        intermediate_size=48,
+        image_size=32,
+        patch_size=8,
+        decoder_hidden_size=16,
+        decoder_num_hidden_layers=1,
+        decoder_num_attention_heads=2,
+        decoder_intermediate_size=24,
+        norm_pix_loss=standardised,
+    )
+    checkpoints.randomise(transformers.ViTMAEForPreTraining(config)).save_pretrained(tmp_path)
+    check_vit_mae(str(tmp_path))
+
+
+@pytest.fixture(scope="module")
+def mrm():
+    return checkpoints.randomise(checkpoints.Mrm())
+
+
+@pytest.fixture(scope="module")
+def cxr_bert(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("weights") / "cxr-bert"
+    return folder, checkpoints.cxr_bert(folder)
+
+
+def test_mrm(mrm, tmp_path):
+    shape, params = load_vit(checkpoints.save_mrm(mrm.state_dict(), tmp_path / "MRM.pth"))
+    generator = np.random.default_rng(0)
+    images, order = generator.random((2, 32, 32), np.float32), generator.permutation(16)
+    encoded, predicted = reconstruct(shape, params, images, order, 4)
+    theirs = mrm.encode(torch.tensor(images), order[:4])
+    close(encoded, theirs)
+    close(predicted, mrm.decode(theirs, order[:4])[:, order[4:]])
+    assert (shape.target_patch, shape.standardise_target) == (16, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("blocks.1.attn.proj.bias", None, "has no tensor"),
+        ("blocks.0.ls1.gamma_1", (4,), "no place for"),
+        ("decoder_blocks.0.mlp.fc2.weight", (128, 65), "has shape"),
+    ],
+)
+def test_a_tensor_that_does_not_fit_is_named(mrm, tmp_path, name, value, message):
+    state = {key: tensor for key, tensor in mrm.state_dict().items() if key != name}
+    state |= {name: torch.zeros(value)} if value else {}
+    with pytest.raises(UserError, match=message) as refusal:
+        load_vit(checkpoints.save_mrm(state, tmp_path / "MRM.pth"))
+    assert name in str(refusal.value)
+
+
+def test_cxr_bert(cxr_bert, mrm, tmp_path):
+    folder, model = cxr_bert
+    bert = check_bert(str(folder), model, ["There is no pneumonia.", "Pneumonia"])
+    assert (bert.tokenizer.id("[CLS]"), bert.shape.dropout) == (2, 0.25)
+    settings = tiny_settings(
+        model__text_weights=str(folder),
+        model__image_weights=checkpoints.save_mrm(mrm.state_dict(), tmp_path / "MRM.pth"),
+        model__embedding=16,
+    )
+    head = build_weights(settings, []).params["text_head"]
+    close(head["hidden"]["kernel"], model.cls_projection_head.dense_to_hidden.weight.T)
+
+
+def test_flax_msgpack_gives_the_same_weights(cxr_bert, tmp_path):
+    folder, model = cxr_bert
+    tree = {}
+    for name, tensor in model.state_dict().items():
+        *path, last = name.split(".")
+        array = tensor.numpy()
+        if last == "weight":
+            last = "scale" if array.ndim == 1 else "embedding" if "embeddings" in name else "kernel"
+        tree[*path, last] = array.T if last == "kernel" else array
+    content = flax.serialization.msgpack_serialize(flax.traverse_util.unflatten_dict(tree))
+    (tmp_path / "flax_model.msgpack").write_bytes(content)
+    with pytest.raises(UserError, match=r"vocab\.txt"):
+        load_bert(str(tmp_path))
+    for name in ("config.json", "vocab.txt"):
+        (tmp_path / name).write_bytes((folder / name).read_bytes())
+    jax.tree.map(
+        np.testing.assert_array_equal, *(load_bert(str(f)).params for f in (folder, tmp_path))
+    )
+
+
+def test_alta_import(cxr_bert, tmp_path, capsys):
+    folder, bert = cxr_bert
+    alta = checkpoints.Mrm(adapted=True)
+    alta.projection_head, alta.local_projection_head = checkpoints.Head(), checkpoints.Head()
+    alta.bert_embed = torch.nn.Linear(128, 128)
+    for name in ("view_embedding", "temporal_embedding"):
+        setattr(alta, name, torch.nn.Parameter(torch.zeros(1, 2, 128)))
+    alta.logit_scale = torch.nn.Parameter(torch.tensor(3.0))
+    adapters = checkpoints.randomise(
+        torch.nn.ModuleList(
+            torch.nn.ModuleDict(
+                {"attn_adapter": checkpoints.Adapter(), "mlp_adapter": checkpoints.Adapter()}
+            )
+            for _ in range(2)
+        )
+    )
+    state = checkpoints.randomise(alta).state_dict() | {
+        "missing_token": torch.zeros(1, 16, 128).half()
+    }
+    state |= bert.state_dict(prefix="bert_encoder.")
+    state |= adapters.state_dict(prefix="bert_encoder.bert.encoder.layer.")
+    torch.save({"model": state}, tmp_path / "ALTA.pth")
+    export.main([f"--alta={tmp_path}/ALTA.pth", f"--text-model={folder}", f"--out={tmp_path}/out"])
+    assert "non-commercial" in capsys.readouterr().err
+    assert "CC BY-NC" in (tmp_path / "out" / "README.md").read_text()
+
+    model, unit = agira_jax.load(tmp_path / "out"), torch.nn.functional.normalize
+    image = np.random.default_rng(0).integers(60, 190, (64, 64), np.uint8)
+    picture = Image.fromarray(image / np.float32(255))
+    view = torch.tensor(np.array(picture.resize((32, 32), Image.BICUBIC, (4, 4, 60, 60))))[None]
+    cls = alta.encode(view, added=alta.view_embedding[0, 0] + alta.temporal_embedding[0, 0])[:, 0]
+    close(model.embed_images([image]), unit(alta.projection_head(cls)))
+
+    x = bert.bert.embeddings(torch.tensor([[2, 5, 6, 7, 8, 3]]))
+    for layer, adapter in zip(bert.bert.encoder.layer, adapters, strict=True):
+        x = layer.attention(x)[0]
+        x = x + adapter.attn_adapter(x)
+        x = layer.output(layer.intermediate(x), x) + 0.5 * adapter.mlp_adapter(x)
+    close(model.embed_texts(["There is no pneumonia"]), unit(bert.cls_projection_head(x[:, 0])))

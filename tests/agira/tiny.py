@@ -1,0 +1,58 @@
+"""The demo, shrunk until a run takes seconds."""
+
+import jax
+import numpy as np
+
+from agira_jax.config import PRESETS
+from agira_jax.training.start import open_data, starting_point, training_studies
+
+TINY = {
+    "model.scratch.width": 16,
+    "model.scratch.layers": 2,
+    "model.scratch.patch": 8,
+    "model.embedding": 8,
+    "model.image_size": 32,
+    "model.crop_size": 16,
+    "model.text_length": 48,
+    "data.phantom_patients": 40,
+    "train.batch_size": 8,
+    "train.steps": 4,
+}
+FLAGS = [f"--config.{key}={value}" for key, value in TINY.items()]
+
+
+def tiny_settings(presets="demo", **changes):
+    changes = {key.replace("__", "."): value for key, value in changes.items()}
+    return PRESETS.resolve(f"configs/agira.py:{presets}", TINY | changes)
+
+
+def tiny_start(settings):
+    """The starting point, data set and cohort of a run."""
+    dataset = open_data(settings)
+    studies = training_studies(dataset, settings)
+    return starting_point(settings, dataset, studies), dataset, studies
+
+
+def shaken(params, seed=0):
+    """Weights in which nothing is zero, so that sensors and embeddings all take part."""
+    generator = np.random.default_rng(seed)
+    return jax.tree.map(
+        lambda x: (x + 0.1 * generator.normal(size=x.shape)).astype(np.float32), params
+    )
+
+
+def loss_and_gradients(task, batch):
+    def loss(params, batch):
+        key = jax.random.key(0)
+        total, (terms, _) = task.stages[0].objective(params, task.frozen, {}, batch, key, 0)
+        return total, terms
+
+    return jax.device_get(jax.jit(jax.value_and_grad(loss, has_aux=True))(task.params, batch))
+
+
+def assert_trees_close(left, right, tolerance=2e-4):
+    """Within `tolerance` of the largest value in the tree."""
+    largest = max(np.abs(leaf).max() for leaf in jax.tree.leaves(right))
+    jax.tree.map(
+        lambda a, b: np.testing.assert_allclose(a, b, rtol=0, atol=tolerance * largest), left, right
+    )
