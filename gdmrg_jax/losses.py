@@ -5,6 +5,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 
+__all__ = ["truncated_asymmetric_loss"]
+
+
 def truncated_asymmetric_loss(
     logits: Float[ArrayLike, "*shape"],
     targets: Float[ArrayLike, "*shape"],

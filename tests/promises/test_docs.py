@@ -1,0 +1,74 @@
+"""The manual's Python runs, its commands parse, and its links lead somewhere."""
+
+import argparse
+import importlib
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+import agira_jax
+from agira_jax.core.config import Presets
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+VERSION_1 = Path(__file__).with_name("version_1")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def pages_with(language):
+    pages = [page for page in PAGES if blocks(page, language)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pages_with("python")
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    for system in ("agira", "gdmrg"):
+        shutil.copytree(VERSION_1 / system, tmp_path / "runs" / system)
+    Image.fromarray(agira_jax.Dataset.open(VERSION_1 / "data").pixels(0)).save(
+        tmp_path / "chest.png"
+    )
+    monkeypatch.chdir(tmp_path)
+    for block in blocks(page, "python"):
+        exec(compile(block, page.name, "exec"), {"__name__": "example"})
+
+
+class Parsed(Exception):
+    pass
+
+
+@pages_with("(?:ba)?sh")
+def test_commands_parse(page, monkeypatch):
+    def then_stop(parse):
+        def parse_and_stop(*arguments, **keywords):
+            raise Parsed(parse(*arguments, **keywords))
+
+        return parse_and_stop
+
+    for name in ("parse_args", "parse_intermixed_args"):
+        monkeypatch.setattr(
+            argparse.ArgumentParser, name, then_stop(getattr(argparse.ArgumentParser, name))
+        )
+    monkeypatch.setattr(Presets, "resolve", then_stop(Presets.resolve))
+    script = "\n".join(blocks(page, "(?:ba)?sh")).replace("\\\n", " ")
+    for module, rest in re.findall(r"python -m (\w+_jax\.\w+)([^\n|>]*)", script):
+        words = shlex.split(rest, comments=True)
+        if module != "gdmrg_jax.export" and not any("$" in word for word in words):
+            with pytest.raises(Parsed):
+                importlib.import_module(module).main(words)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
