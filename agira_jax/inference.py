@@ -63,7 +63,8 @@ class Model:
         )
         cls, sep = tokenizer.id("[CLS]"), tokenizer.id("[SEP]")
         encoded = [framed(pieces, cls, sep, longest) for pieces in tokenizer.encode(texts)]
-        distinct, embedded = sorted(dict.fromkeys(encoded), key=len), {}
+        distinct = sorted(dict.fromkeys(encoded), key=len)
+        embedded: dict[tuple[int, ...], np.ndarray] = {}
         for start in range(0, len(distinct), _TEXT_BATCH):
             chunk = distinct[start : start + _TEXT_BATCH]
             length = min(_SHORT_TEXT, longest) if len(chunk[-1]) <= _SHORT_TEXT else longest

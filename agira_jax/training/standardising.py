@@ -39,7 +39,7 @@ def standardise_heads(
     def measure(params: Tree, images: Tree, packed: Tree) -> Tree:
         bound, segments = network.bind({"params": params}), packed["segments"]
         summaries = [bound.encode_image(x.reshape(-1, *x.shape[-2:]))[0] for x in images.values()]
-        mask, select = segments[:, :, None] == segments[:, None], np.array(starts)
+        mask, select = segments[:, :, None] == segments[:, None], jnp.array(starts)
         cls, _ = bound.text(packed["tokens"], mask, positions=packed["positions"], select=select)
         inputs = {"image_head": jnp.concatenate(summaries), "text_head": cls.astype(jnp.float32)}
         return {

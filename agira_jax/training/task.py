@@ -67,7 +67,7 @@ def build_task(start: Trained, dataset: Dataset, studies: pd.DataFrame) -> Task:
         params=params,
         frozen=_narrowed(frozen, dtype),
         extras={},
-        optimizer=adamw(schedule, train.weight_decay, *train.betas),
+        optimizer=adamw(schedule, train.weight_decay, train.betas[0], train.betas[1]),
         stages=[Stage("alignment", steps, objective, batches)],
         validate=validation if len(validation.rows) else None,
         validate_every=train.validation_interval(len(studies)),

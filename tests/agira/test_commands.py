@@ -142,6 +142,13 @@ def test_training_starts_from_an_export(run):
     assert_trees_close(start.weights.params, read_trained(run).weights.params, 0)
 
 
+def test_overwrite_does_not_delete_what_the_run_starts_from(run):
+    flags = [f"--workdir={run}", "--overwrite", f"--config.init_from={run}/export", *FLAGS]
+    with pytest.raises(UserError, match="would delete init_from"):
+        train.main(flags)
+    assert (run / "export" / "model.safetensors").exists()
+
+
 def test_absent_paper_weights_name_their_source_and_the_open_preset(dataset, tmp_path):
     flags = [f"--config.data.path={dataset.path}", "--config.train.batch_size=4"]
     command = [sys.executable, "-m", "agira_jax.train", "--config=configs/agira.py", *flags]

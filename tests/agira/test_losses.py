@@ -127,7 +127,7 @@ def test_shapes_that_would_broadcast_are_refused():
 
 
 def test_importing_the_losses_loads_no_framework():
-    code = "import sys; from agira_jax import losses; from gdmrg_jax import losses; print(*sys.modules)"
+    code = "import sys, agira_jax.losses, gdmrg_jax.losses; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )

@@ -75,9 +75,8 @@ def test_the_open_preset_takes_steps_within_16_gb(shared_data, tmp_path):
         except agira_jax.UserError as error:
             pytest.skip(f"{name} does not download here: {error}")
     prepare("openi", shared_data / "openi", tmp_path / "data")
-    changes = (
-        ["steps=2", "batch_size=2", "shapes=1", "validation_studies=0", "evaluate=false", "log_every=1"]
-    )
+    changes = ["steps=2", "batch_size=2", "shapes=1", "log_every=1"]
+    changes += ["validation_studies=0", "evaluate=false"]
     said = train_agira(
         *("--config=configs/agira.py:open", f"--config.data.path={tmp_path}/data"),
         *(f"--workdir={tmp_path}/run", *(f"--config.train.{change}" for change in changes)),

@@ -53,7 +53,13 @@ def default_workdir(system: str, settings: Any) -> Path:
     values = dict(flatten(_plain(settings)))
     if values.get("data.path"):
         values["data.path"] = str(Path(values["data.path"]).expanduser().resolve())
-    decisive = sorted(item for item in values.items() if item[0] not in MAY_DIFFER)
+    # Defaults are left out, so that a key added by a later release does not move the folder.
+    usual = dict(flatten(_plain(type(settings)())))
+    decisive = sorted(
+        (key, value)
+        for key, value in values.items()
+        if key not in MAY_DIFFER and value != usual.get(key)
+    )
     digest = hashlib.sha256(json.dumps(decisive).encode()).hexdigest()[:8]
     return Path("runs", "-".join([system, *re.findall(r"\w+", values.get("preset", "")), digest]))
 
@@ -104,6 +110,11 @@ def _begin(run: RunFolder, system: str, overwrite: bool) -> None:
     if read_description(file).get("kind") == "run":
         earlier = read_run(run.path, system)
         if overwrite:
+            source = run.settings.get("init_from")
+            if source and Path(source).expanduser().resolve().is_relative_to(run.path.resolve()):
+                raise UserError(
+                    f"--overwrite would delete init_from, {source}. Give another --workdir."
+                )
             _remove_results(run.path)
         # A run that never saved, perhaps for lack of memory, has nothing to lose.
         saved = run.export.exists() or any(p.name.isdecimal() for p in run.checkpoints.glob("*"))
