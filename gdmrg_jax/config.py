@@ -112,6 +112,7 @@ class DecodingConfig:
     length_penalty: float = 1.0
     length_offset: int = 18  # added to a report's length before the penalty, to count its prompt
     no_repeat: int = 0  # no run of this many tokens comes twice; 0: off
+    guidance: float = 0.0  # pushes a report away from what a healthy prompt would give; 0: off
     exclusive_no_finding: bool = True  # "no finding" is prompted only where no core finding is
     batch_size: int = 16
 

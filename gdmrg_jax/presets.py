@@ -44,8 +44,12 @@ _SMALL: Changes = {
     "decoder.vocabulary": "corpus",
     "decoder.attention_dropout": 0.0,
     "loss.auxiliary_weight": 8.0,
+    "thresholds.source": "mean",
     "thresholds.min_positives": 100,
     "thresholds.share": True,
+    # Beam search on so small a decoder falls back on short, normal reports whatever the prompt.
+    "decoding.guidance": 1.5,
+    "decoding.min_tokens": 42,
     "decoding.max_tokens": 80,
     "train.epochs": 17.0,
     "train.classifier_share": 0.33,

@@ -33,18 +33,31 @@ def write_reports(
     forbidden: Sequence[int],
     config: DecodingConfig,
 ) -> Search:
-    """Continues each prompt by beam search, never with a token in `forbidden`."""
+    """Continues each prompt by beam search, never with a token in `forbidden`.
+
+    With guidance w, `prompts` has a second half: for each image, a prompt to contrast with. A token
+    then scores log p + w (log p - log p_contrast), renormalised, as in classifier-free guidance.
+    """
     bert = decoder.bind({"params": params})
     (batch, length), beams = prompts.shape, config.beams
     slots = np.arange(length + beams * config.max_tokens)
     allowed = ~np.isin(np.arange(decoder.shape.vocabulary), forbidden)
-    memory = bert.remember(fused)
+
+    def for_each_prompt(x: Array) -> Array:
+        return jnp.concatenate([x, x]) if config.guidance else x
+
+    memory = jax.tree.map(for_each_prompt, bert.remember(fused))
 
     def next_token(bert: Bert, hidden: Array) -> Array:
-        return jnp.where(allowed, jax.nn.log_softmax(bert.logits(hidden)), -jnp.inf)
+        logits = bert.logits(hidden)
+        if config.guidance:
+            own, contrast = jnp.split(logits, 2)
+            logits = own + config.guidance * (own - contrast)
+        return jnp.where(allowed, jax.nn.log_softmax(logits), -jnp.inf)
 
     def step(history: _History, tokens: Array, parents: Array, index: Array) -> tuple[Array, Any]:
         bert = decoder.bind({"params": params})
+        tokens, parents = for_each_prompt(tokens), for_each_prompt(parents)
         slot = length + beams * index
         inherited = jnp.take_along_axis(history.ancestry, parents[..., None], 1)
         ancestry = inherited | (slots == slot + jnp.arange(beams)[:, None])

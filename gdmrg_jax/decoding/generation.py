@@ -17,6 +17,7 @@ from gdmrg_jax.data.views import cut_views
 from gdmrg_jax.data.vocabulary import Vocabulary
 from gdmrg_jax.decoding.cached_decoder import write_reports
 from gdmrg_jax.decoding.readable import readable
+from gdmrg_jax.decoding.thresholds import without_diseases
 from gdmrg_jax.model.classifier import Diagnosis
 from gdmrg_jax.model.gdmrg import Gdmrg
 
@@ -61,6 +62,8 @@ def write(
     states: Int[np.ndarray, "B C"],
 ) -> tuple[list[str], Float[np.ndarray, "B G G"] | None]:
     """Readable reports that these states prompt, and DGSA's attention on the patch grid."""
+    if network.config.decoding.guidance:
+        states = np.concatenate([states, without_diseases(states)])
     special, prompts = (vocabulary.end, tuple(vocabulary.forbidden)), vocabulary.prompts(states)
     tokens, attention = search(network, *special, variables, patches, condition, prompts)
     texts = [

@@ -7,7 +7,7 @@ from jaxtyping import Bool, Float, Int
 from scipy.special import expit, softmax
 
 from gdmrg_jax.config import ThresholdConfig
-from gdmrg_jax.labeler import BLANK, POSITIVE, UNCERTAIN, UNLABELLED
+from gdmrg_jax.labeler import BLANK, NEGATIVE, POSITIVE, UNCERTAIN, UNLABELLED
 from gdmrg_jax.states import DISEASES, NO_FINDING
 
 GRID = np.arange(5, 96) / 100
@@ -67,3 +67,11 @@ def choose_states(
         diseased = np.isin(states[:, :DISEASES], (POSITIVE, UNCERTAIN)).any(1)
         states[diseased, NO_FINDING] = BLANK
     return states.astype(np.int32)
+
+
+def without_diseases(states: Int[np.ndarray, "N C"]) -> Int[np.ndarray, "N C"]:
+    """The same states with each disease denied, for guidance to contrast with."""
+    present = np.isin(states, (POSITIVE, UNCERTAIN)) & (np.arange(states.shape[1]) < DISEASES)
+    healthy = np.where(present, NEGATIVE, states)
+    healthy[present.any(1), NO_FINDING] = POSITIVE
+    return healthy

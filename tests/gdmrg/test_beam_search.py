@@ -135,3 +135,21 @@ def test_the_shared_cache_gives_transformers_uncached_beams(decoders, beams, sho
     assert (tokens == 7).any()
     np.testing.assert_array_equal(found.best[:, : tokens.shape[1]], tokens)
     np.testing.assert_allclose(found.ended[:, 0], expected.sequences_scores, atol=1e-4)
+
+
+def test_guidance_equals_its_formula_on_transformers_logits(decoders):
+    model, bert, params, prompts, patches = decoders
+    own, contrast, patches = prompts[:8], prompts[8:], patches[:8]
+    config = settings(beams=1, min_tokens=6, max_tokens=6, guidance=1.5)
+    write = jax.jit(lambda *arrays: write_reports(bert, *arrays, 7, [], config))
+    found = write(params, patches.numpy(), prompts.numpy()).best
+    for index in range(6):
+        with_prompt, without = (
+            model(tokens, encoder_hidden_states=patches).logits[:, -1].log_softmax(-1)
+            for tokens in (own, contrast)
+        )
+        scores = with_prompt + 1.5 * (with_prompt - without)
+        scores[:, 7] = -np.inf
+        chosen = scores.argmax(-1, keepdim=True)
+        assert found[:, index].tolist() == chosen[:, 0].tolist()
+        own, contrast = (own.new_tensor(np.hstack([tokens, chosen])) for tokens in (own, contrast))

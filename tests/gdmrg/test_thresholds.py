@@ -57,3 +57,11 @@ def test_states_follow_thresholds_then_the_main_stream_then_the_user():
     assert choose({})[[0, NO_FINDING, 16, 17]].tolist() == [NEGATIVE, POSITIVE, POSITIVE, BLANK]
     assert choose({1: POSITIVE})[[1, NO_FINDING]].tolist() == [POSITIVE, BLANK]
     assert choose({1: POSITIVE, NO_FINDING: POSITIVE})[NO_FINDING] == POSITIVE
+
+
+def test_the_contrasting_prompt_denies_diseases_and_leaves_the_rest():
+    states = np.zeros((2, 18), int)
+    states[0, [1, 2]], states[:, 15] = (POSITIVE, UNCERTAIN), POSITIVE
+    healthy = thresholds.without_diseases(states)
+    assert healthy[0, [1, 2, NO_FINDING, 15]].tolist() == [NEGATIVE, NEGATIVE, POSITIVE, POSITIVE]
+    assert healthy[1].tolist() == states[1].tolist()
