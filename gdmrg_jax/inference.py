@@ -105,7 +105,9 @@ class Model:
         batch = on_canvases(pixels, canvas, config.image)
         patches = generation.encode(network, self.variables, batch)
         diagnosis = jax.device_get(generation.diagnose(network, self.variables, patches))
-        probabilities = positive_probabilities(*diagnosis[:2], config.thresholds.source)
+        probabilities = positive_probabilities(
+            diagnosis.state_logits, diagnosis.logits, config.thresholds.source
+        )
         positive = probabilities >= np.array([self.thresholds[label] for label in LABELS])
         states = choose_states(
             diagnosis.state_logits, positive, seen, forced, config.decoding.exclusive_no_finding

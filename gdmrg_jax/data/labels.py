@@ -57,7 +57,7 @@ def training_states(
         wanted |= empty & columns if columns[:CORE].all() else empty | ~columns
     asked = np.flatnonzero(wanted.any(1))
     if len(asked):
-        found = labeler([texts[number] for number in asked])
+        found = labeler([texts[number] for number in asked.tolist()])
         states[asked] = np.where(wanted[asked], found, states[asked])
 
     states[states[:, NO_FINDING] > POSITIVE, NO_FINDING] = BLANK

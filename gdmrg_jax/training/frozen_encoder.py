@@ -38,12 +38,14 @@ def with_features(network: Gdmrg, variables: Tree, pictures: Pictures, name: str
     """The same images as features, computed now unless an earlier run left them in the cache."""
     own = {collection: {"encoder": tree["encoder"]} for collection, tree in variables.items()}
     digest = hashlib.sha256(pictures.rows.tobytes())
-    for leaf in jax.tree.leaves(own):
-        digest.update(np.asarray(leaf).tobytes())
     config = network.config
+    # Renewed statistics differ in their last bits between runs, so their recipe stands for them.
+    for leaf in jax.tree.leaves(own["params"] if config.encoder.recalibrate else own):
+        digest.update(np.asarray(leaf).tobytes())
     view = config.image.size, config.image.fit, config.image.crop, config.encoder.grid
     precision = np.dtype(network.dtype).name
     key = ["gdmrg", pictures.dataset.fingerprint, digest.hexdigest(), *view, precision]
+    key += [config.encoder.recalibrate, config.data.views]
     own = jax.device_put(own)
     features = cached_features(
         key,

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import numpy as np
@@ -44,7 +45,9 @@ class Validation:
         params, statistics = merge(state.params, frozen), state.extras["batch_stats"]
         variables = {"params": params, "batch_stats": statistics}
         patches, diagnosis = self._diagnose(variables)
-        probabilities = positive_probabilities(*diagnosis[:2], config.thresholds.source)
+        probabilities = positive_probabilities(
+            diagnosis.state_logits, diagnosis.logits, config.thresholds.source
+        )
         thresholds = fit_thresholds(probabilities, truth, config.thresholds)
         positive, exclusive = probabilities >= thresholds, config.decoding.exclusive_no_finding
         states = choose_states(diagnosis.state_logits, positive, self.blueprint.seen, {}, exclusive)
@@ -65,7 +68,7 @@ class Validation:
         size = min(self.blueprint.config.decoding.batch_size, len(self.corpus))
         return track(list(generation.padded_batches(len(self.corpus), size)), description)
 
-    def _diagnose(self, variables: Tree) -> tuple[np.ndarray, Diagnosis]:
+    def _diagnose(self, variables: Tree) -> tuple[np.ndarray, Any]:
         network, parts = self.blueprint.network(), []
         for records, _ in self._batches("Validating the classifier"):
             batch = self.pictures[records]
