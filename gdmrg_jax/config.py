@@ -71,6 +71,7 @@ class FusionConfig:
     dropout: float = 0.1
     positions: bool = False  # adds a learnt embedding to each patch
     curriculum_epochs: float = 1.0
+    swap_share: float = 0.0
 
 
 @dataclasses.dataclass(frozen=True)

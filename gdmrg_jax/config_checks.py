@@ -27,7 +27,14 @@ _ABOVE_ZERO = {
 _BELOW_ONE = {
     *("dropout", "input_dropout", "attention_dropout", "margin", "smoothing", "classifier_share")
 }
-_AT_MOST = {"crop": 1, "percentile": 100, "truncation": 0.49, "final_scale": 1, "plateau_factor": 1}
+_AT_MOST = {
+    "crop": 1,
+    "swap_share": 1,
+    "percentile": 100,
+    "truncation": 0.49,
+    "final_scale": 1,
+    "plateau_factor": 1,
+}
 
 
 def check(config: Config) -> None:

@@ -109,10 +109,22 @@ def _terms(network: Gdmrg, batch: Batch, key: Array, progress: Array) -> Metrics
     terms = classifier_terms(diagnosis, batch["states"], config.loss)
     if "tokens" in batch:
         fusion = network.fuse(patches, diagnosis.condition, progress, train=True)
-        terms["language_loss"] = language_term(network, fusion.patches, batch, train=True)
+        fused = _swapped(fusion.patches, config.fusion.swap_share, jax.random.fold_in(key, 1))
+        terms["language_loss"] = language_term(network, fused, batch, train=True)
         if fusion.gate is not None:
             terms["gate"] = fusion.gate.mean()
     return terms
+
+
+def _swapped(fused: Float[Array, "B N D"], share: float, key: Array) -> Float[Array, "B N D"]:
+    """Shows some reports another study's image, so that the decoder must heed its prompt.
+
+    Where findings are plain to see, it otherwise reads the image alone, and forcing has no effect.
+    """
+    if not share:
+        return fused
+    swap = jax.random.bernoulli(key, share, (len(fused), 1, 1))
+    return jnp.where(swap, jax.lax.stop_gradient(jnp.roll(fused, 1, 0)), fused)
 
 
 def _split(batch: Batch, count: int) -> dict[str, Any]:

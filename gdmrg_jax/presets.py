@@ -84,6 +84,7 @@ _DEMO: Changes = {
     "fusion.heads": 2,
     "fusion.hidden": 64,
     "fusion.gate_hidden": 16,
+    "fusion.swap_share": 0.6,
     "fusion.dropout": 0.0,
     "fusion.positions": True,
     "decoder.pretrained": "",

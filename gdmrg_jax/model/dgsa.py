@@ -1,5 +1,6 @@
 """Diagnosis-Guided Spatial Attention, and the gate that mixes its output with the patches."""
 
+import functools
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -7,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from agira_jax.core.nn.layers import Dense, Dtype, dropout, gelu, layer_norm
+from agira_jax.core.nn.layers import Dense, Dtype, batched_product, dropout, gelu, layer_norm
 from gdmrg_jax.config import FusionConfig
 
 
@@ -33,9 +34,7 @@ class SingleQueryAttention(nn.Module):
     def __call__(
         self, condition: Float[Array, "B E"], patches: Float[Array, "B N D"]
     ) -> tuple[Float[Array, "B D"], Float[Array, "B H N"]]:
-        def product(formula: str, first: Array, second: Array) -> Array:
-            operands = first.astype(self.dtype), second.astype(self.dtype)
-            return jnp.einsum(formula, *operands, preferred_element_type=jnp.float32)
+        product = functools.partial(batched_product, dtype=self.dtype)
 
         batch, _, width = patches.shape
         size = width // self.heads

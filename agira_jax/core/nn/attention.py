@@ -1,5 +1,6 @@
 """Multi-head attention, with its keys and values as a value that callers can keep."""
 
+import functools
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -7,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from agira_jax.core.nn.layers import Dense, Dtype, dropout
+from agira_jax.core.nn.layers import Dense, Dtype, batched_product, dropout
 
 
 class KeyValues(NamedTuple):
@@ -47,9 +48,7 @@ class Attention(nn.Module):
     ) -> Float[Array, "B H L S"]:
         """The softmax of the scaled dot products, in float32. `mask` is True where allowed."""
         queries = self._split(self.query(x)) * (self.width // self.heads) ** -0.5
-        scores = jnp.einsum(
-            "bhle,bhse->bhls", queries, source.keys, preferred_element_type=jnp.float32
-        )
+        scores = batched_product("bhle,bhse->bhls", queries, source.keys, self.dtype)
         if mask is not None:
             scores = jnp.where(mask[:, None], scores, -1e30)
         return jax.nn.softmax(scores)
@@ -63,12 +62,7 @@ class Attention(nn.Module):
     ) -> Float[Array, "B L D"]:
         """The weighted values of all heads side by side, before the output projection."""
         weights = dropout(self, self.weights(x, source, mask), self.dropout_rate, train)
-        mixed = jnp.einsum(
-            "bhls,bhse->bhle",
-            weights.astype(self.dtype),
-            source.values,
-            preferred_element_type=jnp.float32,
-        )
+        mixed = batched_product("bhls,bhse->bhle", weights, source.values, self.dtype)
         return mixed.astype(self.dtype).swapaxes(1, 2).reshape(*x.shape[:2], self.width)
 
     def single_query(
@@ -79,11 +73,7 @@ class Attention(nn.Module):
         The key matrix is applied to the query, and the value matrix to the weighted mean. The key
         bias shifts every score alike, so the softmax drops it.
         """
-
-        def product(pattern: str, left: Array, right: Array) -> Array:
-            narrow = left.astype(self.dtype), right.astype(self.dtype)
-            return jnp.einsum(pattern, *narrow, preferred_element_type=jnp.float32)
-
+        product = functools.partial(batched_product, dtype=self.dtype)
         keys, values = self.key.variables["params"], self.value.variables["params"]
         by_head = (self.width, self.heads, self.width // self.heads)
         queries = self.query(x).reshape(-1, *by_head[1:]) * by_head[2] ** -0.5

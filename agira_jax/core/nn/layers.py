@@ -36,6 +36,22 @@ class Dense(nn.Module):
         return y.astype(self.dtype).reshape(*x.shape[:-1], self.features)
 
 
+def batched_product(pattern: str, left: Array, right: Array, dtype: Dtype) -> Array:
+    """An einsum with batch axes that multiplies in `dtype` and accumulates in float32."""
+
+    def product(left: Array, right: Array) -> Array:
+        return jnp.einsum(pattern, left, right, preferred_element_type=jnp.float32)
+
+    def widened(left: Array, right: Array) -> Array:
+        return product(left.astype(jnp.float32), right.astype(jnp.float32))
+
+    operands = left.astype(dtype), right.astype(dtype)
+    if dtype == jnp.float32:
+        return product(*operands)
+    # XLA's CPU backend has no bfloat16 kernel for some layouts of the backward pass.
+    return jax.lax.platform_dependent(*operands, cpu=widened, default=product)
+
+
 def layer_norm(epsilon: float, dtype: Dtype, name: str | None = None) -> nn.LayerNorm:
     """LayerNorm with the two-pass variance, which survives BERT's large outliers."""
     return nn.LayerNorm(epsilon=epsilon, dtype=dtype, use_fast_variance=False, name=name)
