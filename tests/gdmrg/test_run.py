@@ -165,7 +165,9 @@ def test_the_demo_learns_to_report_unseen_phantoms_and_obeys_a_forced_finding(tm
 @pytest.mark.slow
 def test_mimic_as_downloaded_trains_with_workers_micro_batches_and_bfloat16(tmp_path):
     tree = write_mimic(tmp_path / "mimic", patients=12, size=64)
-    dataset = prepare("mimic", tree.root, tmp_path / "data", reports=tree.reports, chexmask=tree.chexmask)
+    dataset = prepare(
+        "mimic", tree.root, tmp_path / "data", reports=tree.reports, chexmask=tree.chexmask
+    )
     changes = {"data.path": dataset.path, "data.views": "all", "data.workers": 1}
     changes |= {"train.steps": 4, "train.micro_batches": 2, "train.precision": "bfloat16"}
     changes |= {"decoder.pretrained": "google/bert_uncased_L-2_H-128_A-2"}

@@ -18,6 +18,7 @@ SETTINGS = {
     "classifier.width": 8,
     "graph.hidden": 8,
     "fusion.hidden": 8,
+    "fusion.swap_share": 0.0,  # random, like dropout, which the demo has off
     "decoder.width": 16,
     "decoder.layers": 1,
     "decoding.max_tokens": 12,
