@@ -143,3 +143,17 @@ def test_doubtful_masks_are_reported(tmp_path):
     assert "stretched" in stretched
     assert "other proportions" in left_out
     assert "the patient's right" in swapped
+
+
+def test_an_inverted_mask_is_left_out_and_one_file_for_two_regions_is_reported(tmp_path):
+    image = write_image(tmp_path / "image.png", picture(shape=(40, 60)))
+    drawn = rectangles((40, 60), (5, 5, 25, 35))
+    both, inverted = (
+        str(write_image(tmp_path / f"{n}.png", m)) for n, m in enumerate((drawn, ~drawn))
+    )
+    files = (("left_lung", both), ("right_lung", both), ("heart", inverted))
+    (stored,) = FileJob(str(image), files).run(512)
+    assert list(stored.record["regions"]) == ["left_lung", "right_lung"]
+    backwards, shared = stored.record["warnings"]
+    assert "several regions" in shared
+    assert "white on black" in backwards

@@ -108,3 +108,9 @@ def test_wrong_chexmask_files_are_refused_before_any_decoding(tree, tmp_path):
         with pytest.raises(UserError, match=message):
             prepare("mimic", tree.root, tmp_path / "out", chexmask=tmp_path / f"{name}.csv")
         assert not (tmp_path / "out").exists()
+
+
+def test_a_split_of_other_images_is_not_replaced_by_a_draw(tree, tmp_path):
+    (tmp_path / "split.csv").write_text("dicom_id,split\nother,test\n")
+    with pytest.raises(UserError, match="none of these images"):
+        prepare("mimic", tree.root, tmp_path / "out", splits=tmp_path / "split.csv")

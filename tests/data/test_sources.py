@@ -192,6 +192,10 @@ def test_nih_boxes_fit_a_resized_copy(tmp_path):
     assert dataset.labels["pleural effusion"].tolist() == [0, 1, 1]
     assert dataset.manifest["split"].tolist() == ["train", "train", "test"]
     assert link_studies(dataset.manifest)["prior_frontal"].tolist() == [1, -1, -1]
+    for name, listed in (("train_val_list.txt", "00000001_009.png"), ("other.txt", "a.png")):
+        (tmp_path / name).write_text(listed)
+        with pytest.raises(UserError, match="lists no test image"):
+            prepare("nih", tmp_path, tmp_path / "wrong", splits=tmp_path / name)
 
 
 def chexpert_rows(root, prefix):

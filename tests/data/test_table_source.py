@@ -125,6 +125,85 @@ def test_labels_by_name_and_by_column(prepared):
     assert not held.labels_for_training
 
 
+def test_a_row_without_labels_takes_those_of_its_study(prepared):
+    dataset = prepared(
+        "image,study,view,labels,edema\nscans/0.png,1,lat,Mass,1\nscans/1.png,1,pa,,\n"
+        "scans/2.png,1,ap,,0\nscans/3.png,2,pa,,\n"
+    )
+    assert dataset.labels.to_numpy().tolist() == [[1, 1], [1, 1], [0, 0], [BLANK, 0]]
+
+
+def test_a_new_split_leaves_unlabelled_rows_unlabelled(prepared):
+    text = "image,split,edema\nscans/0.png,test,1\nscans/1.png,Test,\nscans/2.png,train,\n"
+    np.testing.assert_equal(prepared(text, resplit=True).labels["edema"].values, [1, BLANK, np.nan])
+
+
+def test_labels_as_programs_write_them(prepared, capsys):
+    dataset = prepared(
+        "image,labels,covid,aorta abnormal,edema_given,smoker\n"
+        "scans/0.png,\"['Mass', 'Hernia']\",True,uncertain,1,yes\n"
+        "scans/1.png,[],FALSE,blank,0,no\nscans/2.png,none,,positive,0,no\n"
+    )
+    assert dataset.labels.to_dict("list") == {
+        "covid": [1, 0, BLANK],
+        "aorta abnormal": [-1, BLANK, 1],
+        "hernia": [1, 0, 0],
+        "mass": [1, 0, 0],
+    }
+    assert "not used: edema_given, smoker" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("mark", ["#REF!", "#DIV/0!", "Unknown", "anonymous"])
+def test_a_placeholder_does_not_make_one_patient_of_strangers(prepared, mark):
+    dataset = prepared(f"image,patient\nscans/0.png,{mark}\nscans/1.png,{mark}\nscans/2.png,7\n")
+    assert dataset.manifest["patient"].is_unique
+    assert dataset.summary["warnings"] == {"no patient id": 2}
+
+
+@pytest.mark.parametrize(
+    ("text", "warnings"),
+    [
+        ("study,report\n0,CXR,Edema.\n1,CXR,Mass.", {"study with several reports": 2}),
+        ("study,report\n0,1,Edema.\n1,1,Edema.\n2,1,\n3,2,", {}),
+        ("report\n0,History: cough.\n1,", {"report with no findings or impression": 1}),
+        ("labels\n0,Edema\n0,Mass\n1,Mass\n1,Mass", {"rows of one image with different labels": 2}),
+    ],
+)
+def test_rows_that_may_be_misread_are_reported(prepared, tmp_path, text, warnings):
+    assert prepared(f"image,{text}\n", images=tmp_path / "scans").summary["warnings"] == warnings
+
+
+def test_a_section_keeps_its_statements_apart(prepared):
+    text = (
+        'image,findings,impression\nscans/0.png,"No edema\nMass in the\nleft lung",Edema<br>Mass\n'
+    )
+    row = prepared(text).manifest.iloc[0]
+    assert row["findings"] == "No edema\n\nMass in the left lung"
+    assert row["impression"] == "Edema\n\nMass"
+    given = prepared("image,report,impression\nscans/0.png,Clear. IMPRESSION: Old.,New.\n", "given")
+    assert given.manifest["report"].tolist() == ["Clear. New."]
+
+
+def test_numbers_beside_a_date_count_days_only_on_request(prepared):
+    text = "image,date,time\nscans/0.png,2021-03-04,0930\n"
+    with pytest.raises(UserError, match="--column time=date"):
+        prepared(text)
+    assert prepared(text, columns={"time": "time"}).manifest["time"][0] == "1902-07-18"
+
+
+@pytest.mark.parametrize("source", ["table", "folder"])
+def test_an_image_is_never_its_own_mask(prepared, tmp_path, source):
+    lungs = np.zeros((24, 32), np.uint8)
+    lungs[6:18, 4:12] = lungs[6:18, 20:28] = 255
+    scans = write_image(tmp_path / "scans" / "0_mask.png", lungs).parent
+    if source == "table":
+        dataset = prepared("image\n" + "".join(f"scans/{n}.png\n" for n in range(12)), masks=scans)
+    else:
+        dataset = prepare("folder", scans, tmp_path / "out", masks=scans)
+    assert (len(dataset), dataset.summary["images_with_masks"]) == (12, 1)
+    np.testing.assert_equal(sum(dataset.masks(0).values()), lungs > 0)
+
+
 def test_report_files_and_masks(prepared, tmp_path):
     (tmp_path / "0.txt").write_bytes(
         "HISTORY: Cough.\r\nIMPRESSION: No \u0153dema.".encode("utf-16")
@@ -153,6 +232,8 @@ def test_report_files_and_masks(prepared, tmp_path):
         ("image,split\nscans/0.png,fold1\n", {}, "column split, line 2"),
         ("image,patient\nscans/0.png,1.23457E+11\n", {}, "rounded the id"),
         ("image,edema\nscans/0.png,2\n", {}, "column edema, line 2"),
+        ("image,labels\nscans/0.png,1\n", {}, "names no finding"),
+        ("image,report_file\nscans/0.png,report.pdf\n", {}, "not plain text"),
         ("image,heart\nscans/0.png,absent.png\n", {}, "--masks=DIR"),
         ("image\nscans/0.png\n", {"columns": {"lungs": "image"}}, "--masks=DIR"),
         ("image\nscans/0.png\n", {"patients": 3}, "only to phantom"),
@@ -160,6 +241,7 @@ def test_report_files_and_masks(prepared, tmp_path):
     ],
 )
 def test_mistakes_name_their_fix_and_leave_nothing(prepared, tmp_path, text, options, message):
+    (tmp_path / "report.pdf").write_bytes(b"%PDF-1.7")
     with pytest.raises(UserError, match=message):
         prepared(text, **options)
     assert not (tmp_path / "out").exists()

@@ -1,3 +1,4 @@
+import codecs
 import csv
 import gzip
 import io
@@ -13,6 +14,7 @@ from agira_jax.core.data.dates import parse_times
 from agira_jax.core.data.limits import MAX_CELL_CHARACTERS
 from agira_jax.core.data.tables import read_table
 from agira_jax.core.errors import UserError
+from agira_jax.core.pages import write_csv
 
 ROWS = [
     ["image", "patient", "report"],
@@ -41,6 +43,8 @@ VARIANTS = {
     "empty columns": delimited([["", *row, ""] for row in ROWS]).encode(),
     "joined tables": delimited([*ROWS[:2], ROWS[0], ROWS[2]]).encode(),
     "guarded zeros": delimited().replace("007", '="007"').encode(),
+    "total": (delimited() + "Total,,2\n").encode(),
+    "code fence": f"```csv\n{delimited()}```\n".encode(),
     "gzip": gzip.compress(delimited().encode()),
     "json lines": "\n".join(
         json.dumps(dict(zip(ROWS[0], r, strict=True))) for r in ROWS[1:]
@@ -102,6 +106,7 @@ def test_any_text_survives_any_separator(tmp_path_factory, texts, separator):
         (b"", "is empty"),
         (b"file,text\na,b\n", "no column image; its columns are file, text"),
         (b"image,report\na,Clear, no effusion\n", "line 2: 3 cells"),
+        (b"Image\nfile,text\na,b\n", "line 2: 2 cells"),
         (b'image,report\na,"Open\nb,"Clear"\n', "line 2: a quotation mark"),
         (b"image,report,Report\na,b,c\n", "two columns named report"),
         (b'{"image": "a"}\n{"image": \n', "line 2: not valid JSON"),
@@ -116,6 +121,28 @@ def test_a_broken_table_is_refused_with_its_cause(tmp_path, content, message):
     (tmp_path / "table.csv").write_bytes(content)
     with pytest.raises(UserError, match=message):
         read_table(tmp_path / "table.csv", ["image"])
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_lone_column_may_hold_any_separator(tmp_path, separator):
+    rows = [["report"], ["Clear."], ["No edema, no mass."], ["Edema; mass."], ["Two\nlines."]]
+    (tmp_path / "t.csv").write_text(delimited(rows, separator))
+    assert cells(read_table(tmp_path / "t.csv", ["report"])) == rows
+
+
+def test_a_table_that_we_wrote_reads_back(tmp_path):
+    rows = [["report"], ["- No edema.\n- Mass."], ["=1"], ["'Quoted'"]]
+    path = write_csv(tmp_path / "t.csv", pd.DataFrame(rows[1:], columns=rows[0]))
+    path.write_bytes(codecs.BOM_UTF8 + path.read_bytes())
+    assert cells(read_table(path, ["report"], encoding="UTF8")) == rows
+
+
+def test_an_inner_json_object_gives_columns(tmp_path):
+    (tmp_path / "t.jsonl").write_text('{"image": "a", "report": {"findings": "Clear."}}')
+    assert cells(read_table(tmp_path / "t.jsonl")) == [
+        ["image", "report.findings"],
+        ["a", "Clear."],
+    ]
 
 
 def times(*texts, order=None):
@@ -159,3 +186,10 @@ def test_a_date_that_nothing_settles_names_the_column_and_the_option():
 def test_times_that_make_no_sense_are_refused(texts):
     with pytest.raises(UserError, match=f"line {1 + len(texts)}"):
         times(*texts)
+
+
+@pytest.mark.parametrize("count", ["1.200", "1,200"])
+def test_days_with_a_thousands_mark_are_refused_where_they_stand(count):
+    with pytest.raises(UserError, match=f"line 3: '{count}'"):
+        times("0", count, "30")
+    assert times("0.125", "1.200")[1] == "1899-12-31T04:48:00"

@@ -194,3 +194,11 @@ def test_the_parser_invents_no_text(text):
 def test_splitting_loses_no_letter(text):
     kept = "".join(split_sentences(text))
     assert list(filter(str.isalpha, kept)) == list(filter(str.isalpha, text))
+
+
+@pytest.mark.parametrize(
+    "mark", ["<br>", "<BR />", "</p><p class='a'>", "\\.br\\", "\\r\\n", "\\n"]
+)
+def test_markup_is_read_as_the_text_that_it_shows(mark):
+    text = f"History: cough{mark}<b>Findings:</b>{mark}No&nbsp;edema{mark}Mass &lt;2 cm\0"
+    assert split_sentences(parse_report(text).body) == ["No edema", "Mass <2 cm"]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from agira_jax.core.data.doubts import doubts
 from agira_jax.core.data.identities import assign_splits, complete_identities
 from agira_jax.core.data.listing import Listing, PrepareOptions
 from agira_jax.core.data.masks import REGIONS
@@ -60,8 +61,8 @@ def join_records(
 def assemble(rows: pd.DataFrame, listing: Listing, options: PrepareOptions) -> Contents:
     """Drops the rows that have a reason, and completes the rest."""
     skipped = rows.loc[rows["reason"] != "", ["image", "reason", "detail", "line"]]
-    rows = rows[rows["reason"] == ""].reset_index(drop=True)
-    rows = complete_identities(with_sections(rows, options.workers))
+    given = rows[rows["reason"] == ""].reset_index(drop=True)
+    rows = complete_identities(with_sections(given, options.workers))
     rows["split"] = assign_splits(rows, options.seed)
     # Left and right mean nothing on a lateral image.
     rows.loc[rows["view"] != "frontal", "mask_length"] = 0
@@ -69,10 +70,7 @@ def assemble(rows: pd.DataFrame, listing: Listing, options: PrepareOptions) -> C
     region_boxes = np.full((len(rows), len(REGIONS), 4), np.nan, np.float32)
     if masked.any():
         region_boxes[masked] = np.stack(rows.loc[masked, "regions"].tolist())
-    if listing.labels is not None:
-        labels = listing.labels.loc[rows["listed"]].reset_index(drop=True)
-    else:
-        labels = pd.DataFrame([labels or {} for labels in rows["labels"]], index=rows.index)
+    labels = _labels(rows, listing)
     boxes, outside = _boxes(rows, listing.boxes)
     warnings = [
         (image, text)
@@ -85,6 +83,7 @@ def assemble(rows: pd.DataFrame, listing: Listing, options: PrepareOptions) -> C
     warnings += [
         (rows["image"][row], "box left out: it is empty or off the image") for row in outside
     ]
+    warnings += doubts(given, rows, labels)
     return Contents(
         rows,
         labels.astype(np.float32),
@@ -93,6 +92,16 @@ def assemble(rows: pd.DataFrame, listing: Listing, options: PrepareOptions) -> C
         skipped,
         pd.DataFrame(warnings, columns=["image", "warning"], dtype="str"),
     )
+
+
+def _labels(rows: pd.DataFrame, listing: Listing) -> pd.DataFrame:
+    if listing.labels is None:
+        return pd.DataFrame([labels or {} for labels in rows["labels"]], index=rows.index)
+    listed = rows["listed"]
+    if listing.labelled is not None:
+        own = listed.where(listing.labelled.loc[listed].to_numpy())
+        listed = own.fillna(own.groupby(rows["study"]).transform("first")).fillna(listed)
+    return listing.labels.loc[listed.astype(int)].reset_index(drop=True)
 
 
 def _flat(job: int, record: dict[str, Any]) -> tuple[Any, ...]:

@@ -17,6 +17,7 @@ DATE_ORDERS = ("dmy", "mdy", "ymd")
 # Spreadsheets count days from here, so a date that one has turned into a number reads right.
 _DAY_ZERO = datetime.datetime(1899, 12, 30)
 _DAYS = re.compile(r"(?:days? ?|d)?([-+]?\d{1,5}(?:\.\d+|,\d{1,2})?)(?: ?d(?:ays?)?)?", re.I)
+_THOUSANDS = re.compile(r"-?[1-9]\d?\.\d{3}")
 _NUMERIC = re.compile(r"(\d{1,4})([-/. ]) ?(\d{1,2})\2 ?(\d{1,4})\.?(?:[T ,_]+(.+))?")
 _ISO = re.compile(r"(19|2[0-3])\d\d-\d\d-\d\d([T ]\d\d:\d\d:\d\d)?")
 _COMPACT = re.compile(r"(\d{4})(\d\d)(\d\d)(?:\.0|[T _]?(\d{4}(?:\d\d(?:\.\d+)?)?Z?))?")
@@ -35,14 +36,19 @@ def parse_times(cells: pd.Series, where: str, order: str | None = None) -> pd.Se
 
     typed = {text: _tidy(text) for text in cells.unique() if text}
     if all(map(_DAYS.fullmatch, typed.values())):
+        pointed = [text for text in typed if "." in text]
+        if pointed and all(map(_THOUSANDS.fullmatch, pointed)):
+            whole = pointed[0].replace(".", "")
+            raise refusal(pointed[0], f"days is ambiguous; write {whole}, or {pointed[0]}0")
         times = {text: _from_days(tidy) for text, tidy in typed.items()}
     else:
         readings = {text: _readings(tidy) for text, tidy in typed.items()}
-        for text, options in readings.items():
-            if not options:
-                raise refusal(
-                    text, "is not a date; write dates as 2021-03-04, or every time as a day count"
-                )
+        if unread := [text for text, options in readings.items() if not options]:
+            # Among day counts, the cell to mend is the one that is none.
+            raise refusal(
+                min(unread, key=lambda text: bool(_DAYS.fullmatch(typed[text]))),
+                "is not a date; write dates as 2021-03-04, or every time as a day count",
+            )
         open_ended = {text: options for text, options in readings.items() if "" not in options}
         orders = [order] if order else _usual_orders(map(typed.__getitem__, open_ended))
         for text, options in open_ended.items():

@@ -14,13 +14,11 @@ from pydicom.multival import MultiValue
 from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi
 
 from agira_jax.core.data.intensity import check_pixel_count, luminance, unit_range
-from agira_jax.core.data.spellings import projection_in
+from agira_jax.core.data.spellings import NO_ID, projection_in
 from agira_jax.core.errors import UserError
 
 # pydicom's own decoder for these is under the GPL.
 _BEYOND_BASELINE_JPEG = (uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1)
-# Anonymisers give everyone the same id, which would make strangers each other's prior studies.
-_ANONYMOUS = re.compile(r"(?i)^(anon|anonymous|anonymi[sz]ed|unknown|removed|none|0+)$")
 
 
 def open_dicom(path: Path, *, pixels: bool = True) -> pydicom.Dataset:
@@ -67,8 +65,9 @@ def header_fields(dataset: pydicom.Dataset) -> dict[str, str]:
     projections = [_text(dataset.get("ViewPosition"))]
     projections += [projection_in(_text(description)) for description in described]
     projections.append("lateral" if orientation[:1] in ("A", "P") else "")
+    patient = _text(dataset.get("PatientID"))
     return {
-        "patient": _ANONYMOUS.sub("", _text(dataset.get("PatientID"))),
+        "patient": "" if NO_ID.fullmatch(patient) or not patient.strip("0") else patient,
         "study": _text(dataset.get("StudyInstanceUID")),
         "time": _time(dataset),
         "projection": next((projection for projection in projections if projection), ""),

@@ -125,6 +125,8 @@ class FileJob:
                 masks |= masking.split_lungs(mask) if region == "lungs" else {region: mask}
             except UserError as error:
                 warnings.append(f"mask left out: {error}")
+        if len({file for _, file in self.mask_files}) < len(self.mask_files):
+            warnings.append("one mask file for several regions: each is given all that it marks")
         lungs = [masks[side] for side in REGIONS[:2] if side in masks and masks[side].any()]
         if len(lungs) == 2 and masking.tight_box(lungs[0])[0] < masking.tight_box(lungs[1])[0]:
             warnings.append("left_lung lies on the image's left, which is the patient's right")
@@ -141,6 +143,8 @@ def _file_mask(file: Path, image: Decoded, shape: tuple[int, ...], warnings: lis
     mask = masking.resize_mask(mask, shape)
     if mask.all() or not mask.any():
         raise UserError(f"{file} is blank")
+    if mask[[0, 0, -1, -1], [0, -1, 0, -1]].all():
+        raise UserError(f"{file} marks all four corners; a mask is white on black")
     return mask
 
 

@@ -54,6 +54,8 @@ class Listing:
     # Indexed like `rows`.
     labels: pd.DataFrame | None = None
     labels_for_training: bool = False
+    # False for a row that leaves its labels to another row of its study, if one has any.
+    labelled: pd.Series | None = None
     # `row`, `label`, and `x0`, `y0`, `x1`, `y1` in pixels of an image of `width` and `height`,
     # which are NaN for the file's own.
     boxes: pd.DataFrame | None = None

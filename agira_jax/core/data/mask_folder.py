@@ -11,22 +11,23 @@ from agira_jax.core.errors import UserError
 MASK_COLUMNS = (*REGIONS, "lungs")
 
 
-def masks_by_name(images: pd.Series, folder: Path) -> dict[str, list[str]]:
+def masks_by_name(images: pd.Series, files: pd.Series, folder: Path) -> dict[str, list[str]]:
     """Returns each mask column that the folder fills.
 
     The mask of `a.png` is `heart/a.png` or `a_heart.png`, and likewise for the other regions. A
-    plain `a.png` or `a_mask.png` holds both lungs. The extension does not matter.
+    plain `a.png` or `a_mask.png` holds both lungs. The extension does not matter. The folder
+    may hold the images' own `files` too.
     """
     names = [name.rpartition("/")[0] + "/" + stem_of(name) for name in images]
-    finder = FileFinder(folder, search=False)
+    finder, taken = FileFinder(folder, search=False), set(files)
     by_region = any((folder / column).is_dir() for column in MASK_COLUMNS)
     columns = {}
     for column in MASK_COLUMNS:
         if (folder / column).is_dir():
-            found = _find(FileFinder(folder / column, search=False), names, ["", "_mask"])
+            found = _find(FileFinder(folder / column, search=False), names, ["", "_mask"], taken)
         else:
             plain = ["", "_mask"] if column == "lungs" and not by_region else []
-            found = _find(finder, names, [f"_{column}", *plain])
+            found = _find(finder, names, [f"_{column}", *plain], taken)
         if any(found):
             columns[column] = found
     if not columns:
@@ -37,7 +38,16 @@ def masks_by_name(images: pd.Series, folder: Path) -> dict[str, list[str]]:
     return columns
 
 
-def _find(finder: FileFinder, names: list[str], endings: list[str]) -> list[str]:
+def is_named_as_mask(file: Path) -> bool:
+    """Tells the masks of a folder that holds their images too."""
+    endings = tuple(f"_{name}" for name in ("mask", *MASK_COLUMNS))
+    return file.parent.name in MASK_COLUMNS or stem_of(file.name).endswith(endings)
+
+
+def _find(finder: FileFinder, names: list[str], endings: list[str], taken: set[str]) -> list[str]:
     # As absolute names they may lose leading folders, which a folder of masks seldom repeats.
     tries = [finder.find_all(f"/{name}{ending}" for name in names) for ending in endings]
-    return [next(filter(None, files), "") for files in zip(*tries, strict=True)]
+    return [
+        next((file for file in files if file and file not in taken), "")
+        for files in zip(*tries, strict=True)
+    ]

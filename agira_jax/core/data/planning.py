@@ -41,7 +41,7 @@ def plan_jobs(listing: Listing, options: PrepareOptions, scratch: Path) -> Plan:
     rows.loc[rows["file"] == "", ["reason", "detail"]] = "missing image", "no such file was found"
     rows = settle_projections(rows)
     if options.masks and not set(MASK_COLUMNS) & set(rows.columns):
-        rows = rows.assign(**masks_by_name(rows["image"], options.masks))
+        rows = rows.assign(**masks_by_name(rows["image"], rows["file"], options.masks))
     wanted = rows[rows["reason"] == ""]
     runs: dict[str, SpooledRuns] = {}
     if options.chexmask and len(wanted):

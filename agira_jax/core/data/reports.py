@@ -7,6 +7,7 @@ import functools
 import re
 from collections.abc import Iterator
 
+from agira_jax.core.data.markup import without_markup
 from agira_jax.core.data.sentences import join_blocks, split_sentences, unwrap
 
 __all__ = ["Sections", "parse_report", "split_sentences"]
@@ -84,7 +85,7 @@ def parse_report(text: str) -> Sections:
         >>> parse_report("HISTORY: Cough.\\nFINDINGS: Clear\\n lungs.\\nIMPRESSION: Normal.").body
         'Clear lungs. Normal.'
     """
-    text = "\n".join(text.lstrip("\ufeff").splitlines())
+    text = "\n".join(without_markup(text).lstrip("\ufeff").splitlines())
     if _MAIN_WORD.search(text):
         text = _MAIN_HEADER.sub(_as_usual_header, text)
     # A preliminary reading may stand above the final one.

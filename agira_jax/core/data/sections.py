@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import pandas as pd
 
 from agira_jax.core.console import track
+from agira_jax.core.data.markup import without_markup
 from agira_jax.core.data.reports import parse_report
-from agira_jax.core.data.sentences import join_blocks
+from agira_jax.core.data.sentences import join_blocks, unwrap
 from agira_jax.core.data.workers import map_chunks
 
 TEXT_COLUMNS = ("report", "findings", "impression")
@@ -17,10 +18,7 @@ _CHUNK = 2000
 
 
 def with_sections(rows: pd.DataFrame, workers: int) -> pd.DataFrame:
-    """Fills in `findings` and `impression`, and makes `report` the text that AGIRA reads.
-
-    Sections that a source gives outrank those parsed from its report.
-    """
+    """Fills in `findings` and `impression`, and makes `report` the text that AGIRA reads."""
     texts = list(zip(*(rows[column].tolist() for column in TEXT_COLUMNS), strict=True))
     distinct = list(dict.fromkeys(texts))
     chunks = [distinct[start : start + _CHUNK] for start in range(0, len(distinct), _CHUNK)]
@@ -31,14 +29,16 @@ def with_sections(rows: pd.DataFrame, workers: int) -> pd.DataFrame:
 
 
 def _parse_chunk(chunk: Sequence[Texts]) -> list[Texts]:
-    return [_sections(*texts) for texts in chunk]
+    return [merge_sections(*texts) for texts in chunk]
 
 
-def _sections(report: str, findings: str, impression: str) -> Texts:
-    findings, impression = " ".join(findings.split()), " ".join(impression.split())
+def merge_sections(report: str, findings: str, impression: str) -> Texts:
+    """Returns `TEXT_COLUMNS`. Sections that are given apart outrank those parsed from a report."""
+    findings, impression = (join_blocks(unwrap(without_markup(t))) for t in (findings, impression))
     if report and not (findings and impression):
         parsed = parse_report(report)
-        impression = impression or parsed.impression
         # Where findings have no header, they are all that stands before the impression.
-        findings = findings or parsed.findings or parsed.body.removesuffix(impression).strip()
+        unheaded = parsed.body.removesuffix(parsed.impression or impression).strip()
+        findings = findings or parsed.findings or unheaded
+        impression = impression or parsed.impression
     return join_blocks([findings, impression]), findings, impression

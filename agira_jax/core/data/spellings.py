@@ -5,6 +5,8 @@ import unicodedata
 
 SPLITS = ("train", "val", "test")
 EMPTY_CELLS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "\\n", "-", "--"})
+# An anonymiser or a failed formula gives everyone one id, which makes one patient of strangers.
+NO_ID = re.compile(r"(?i)anon|anonymous|anonymi[sz]ed|unknown|removed|none|\?+|#[a-z/0]+[!?]")
 
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training", "trn", "tr"), "train"),

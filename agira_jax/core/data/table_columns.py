@@ -1,13 +1,13 @@
 """Which of a user's columns plays which part."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import pandas as pd
 
 from agira_jax.core.console import warn
+from agira_jax.core.data.ids import read_ids
 from agira_jax.core.data.listing import PrepareOptions
 from agira_jax.core.data.mask_folder import MASK_COLUMNS
 from agira_jax.core.data.spellings import EMPTY_CELLS
@@ -34,8 +34,6 @@ _HINTS = {
     "split": r".*(split|subset|partition)|set",
     "labels": r"label|finding|diagnosis|finding_labels|class",
 }
-_EXPONENT = re.compile(r"(\d)(?:[.,](\d+))?[eE]\+(\d{1,3})")
-_FORMATTED_NUMBER = re.compile(r"(\d+|\d{1,3}([, ]\d{3})+)(\.0+)?")
 
 
 def read_roles(path: Path, options: PrepareOptions) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -54,20 +52,20 @@ def read_roles(path: Path, options: PrepareOptions) -> tuple[pd.DataFrame, pd.Da
         raise UserError(
             f"{error}. Name your own with --column ROLE=NAME, such as --column image=filename"
         ) from None
-    columns = _by_spelling([name for name in table if name not in chosen.values()]) | chosen
-    table = table[~table.iloc[:, 0].str.fullmatch(r"(?i)(grand )?totals?:?|```")]
+    columns = roles_by_spelling([name for name in table if name not in chosen.values()]) | chosen
     rest = table.drop(columns=list(set(columns.values())))
     _hint(columns, rest.columns)
     roles = {role: _without_empty_marks(table[name]) for role, name in columns.items()}
     for role in ("patient", "study"):
         if role in roles:
-            roles[role] = _ids(roles[role], f"{path}, column {columns[role]}")
+            roles[role] = read_ids(roles[role], f"{path}, column {columns[role]}")
     frame = pd.DataFrame(roles)
     frame.attrs["names"] = columns
     return frame, rest
 
 
-def _by_spelling(names: list[str]) -> dict[str, str]:
+def roles_by_spelling(names: list[str]) -> dict[str, str]:
+    """Returns the column of each role that has its own name, give or take the spelling."""
     letters = {re.sub(r"[\W_]", "", name): name for name in reversed(names)}
     found: dict[str, str] = {}
     for role in ROLES:
@@ -90,26 +88,3 @@ def _without_empty_marks(cells: pd.Series) -> pd.Series:
     short = {text for text in cells.tolist() if 0 < len(text) < 6}
     marks = [text for text in short if text.lower() in EMPTY_CELLS or text == "None"]
     return cells.mask(cells.isin(marks), "") if marks else cells
-
-
-def _ids(cells: pd.Series, where: str) -> pd.Series:
-    """Undoes what spreadsheets do to ids, and refuses what cannot be undone."""
-    if re.fullmatch("[0-9]*", "".join(cells.tolist())):
-        return cells
-    ids = {}
-    for text in cells.unique():
-        typed = unicodedata.normalize("NFKC", text)
-        if exponent := _EXPONENT.fullmatch(typed):
-            typed = exponent[1] + (exponent[2] or "")
-            if len(typed) != int(exponent[3]) + 1:
-                raise UserError(
-                    f"{where}, line {cells.index[cells == text][0]}: a spreadsheet has rounded "
-                    f"the id to {text}; export the column again as text"
-                )
-        ids[text] = typed
-    if all(map(_FORMATTED_NUMBER.fullmatch, filter(None, ids.values()))):
-        return cells.map({text: re.sub(r"[, ]|\.0+$", "", typed) for text, typed in ids.items()})
-    spellings = {typed.lower(): typed for typed in reversed(ids.values())}
-    if len(spellings) < len(set(ids.values())):
-        warn(f"{where}: ids that differ only in letter case are read as one")
-    return cells.map({text: spellings[typed.lower()] for text, typed in ids.items()})

@@ -61,6 +61,7 @@ def json_rows(lines: Iterable[str], name: object) -> Iterator[Row]:
     for number, record in records:
         if not isinstance(record, dict):
             raise UserError(f"{name}, line {number}: each row must be a JSON object")
+    records = [(number, _unnested(record)) for number, record in records]
     keys = list(dict.fromkeys(key for _, record in records for key in record))
     yield 0, keys
     for number, record in records:
@@ -68,6 +69,15 @@ def json_rows(lines: Iterable[str], name: object) -> Iterator[Row]:
         if any(len(cell) > MAX_CELL_CHARACTERS for cell in cells):
             raise _cell_too_long(name, number)
         yield number, cells
+
+
+def _unnested(record: dict[str, Any]) -> dict[str, Any]:
+    """Gives each key of an inner object a column of its own, such as `report.findings`."""
+    cells = {key: value for key, value in record.items() if not isinstance(value, dict)}
+    for key, value in record.items():
+        if isinstance(value, dict):
+            cells |= {f"{key}.{name}": inner for name, inner in value.items()}
+    return cells
 
 
 def workbook_sheets(data: bytes, name: object) -> dict[str, list[Row]]:

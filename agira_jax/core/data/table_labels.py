@@ -22,20 +22,34 @@ _FINDINGS = {
     *("effusion", "opacity", "nodule", "mass", "infiltration", "emphysema", "fibrosis", "hernia"),
     *("pleural thickening", "low lung volumes", "tuberculosis", "normal", "abnormal"),
 }
-_NOT_FINDINGS = re.compile(r"unnamed.*|(.*_)?(id|index|row|fold|sex|gender|age|male|female|#)")
+_NOT_FINDINGS = re.compile(
+    r"unnamed.*|(.*_)?(id|index|row|fold|sex|gender|age|male|female|#|given)"
+)
 _NUMBER = re.compile(r"[-+]?\d([.,]\d+)?(e[-+]?\d\d?)?")
-_WORDS = {
-    **dict.fromkeys(("yes", "y", "true", "positive", "pos", "present", "x"), 1.0),
-    **dict.fromkeys(("no", "n", "false", "negative", "neg", "absent"), 0.0),
-    **dict.fromkeys(("uncertain", "?"), -1.0),
+# What programs write for 1, 0, -1 and nothing.
+_STATES = {
+    **dict.fromkeys(("true", "positive"), 1.0),
+    **dict.fromkeys(("false", "negative"), 0.0),
+    "uncertain": -1.0,
     "blank": BLANK,
+}
+_WORDS = {
+    **_STATES,
+    **dict.fromkeys(("yes", "y", "pos", "present", "x"), 1.0),
+    **dict.fromkeys(("no", "n", "neg", "absent"), 0.0),
+    "?": -1.0,
 }
 
 
 def named_labels(cells: pd.Series) -> pd.DataFrame:
     """Reads names joined by `|`. A finding that a row does not name is absent from it."""
-    names = {text: {finding_name(name) for name in text.split("|")} for text in cells.unique()}
-    every = sorted(set().union(*names.values()) - EMPTY_CELLS)
+    names = {text: set(map(finding_name, _listed(text))) for text in cells.unique()}
+    every = sorted(set().union(*names.values()) - EMPTY_CELLS - {"none"})
+    if codes := [name for name in every if re.fullmatch(r"[-+\d.]+|true|false|yes|no", name)]:
+        raise UserError(
+            f"the label {codes[0]!r} names no finding; write the findings' names, or give each "
+            "finding a column of 1 and 0 under its own name"
+        )
     if joined := [name for name in every if re.search("[,;]", name)]:
         warn(f"the label {joined[0]!r} is read as one finding; join several findings with |")
     rows = [[float(name in found) for name in every] for found in names.values()]
@@ -46,14 +60,15 @@ def named_labels(cells: pd.Series) -> pd.DataFrame:
 def column_labels(table: pd.DataFrame, columns: Iterable[str], path: Path) -> pd.DataFrame:
     """Reads those of `columns` that hold findings: 1, 0, -1 or nothing in every cell.
 
-    A column named after a common finding may also say yes and no, and nothing else.
+    Any may say true and false. One named after a common finding may also say yes and no, and
+    nothing else.
     """
     labels = {}
     for column in columns:
         name, cells = finding_name(column), table[column]
         if name not in _FINDINGS and cells.nunique() > 30:
             continue
-        values = {text: _value(text, words=name in _FINDINGS) for text in cells.unique()}
+        values = {text: label_value(text, words=name in _FINDINGS) for text in cells.unique()}
         odd = [text for text, value in values.items() if value is None]
         if odd and name in _FINDINGS:
             raise UserError(
@@ -66,10 +81,18 @@ def column_labels(table: pd.DataFrame, columns: Iterable[str], path: Path) -> pd
     return pd.DataFrame(labels, index=table.index, dtype="float32")
 
 
-def _value(text: str, *, words: bool) -> float | None:
+def _listed(text: str) -> list[str]:
+    # pandas saves a list as ['Edema', 'Mass'].
+    if re.fullmatch(r"\[\s*(['\"].*)?\]", text, re.DOTALL):
+        return [name for _, name in re.findall(r"(['\"])(.*?)\1", text)]
+    return text.split("|")
+
+
+def label_value(text: str, *, words: bool) -> float | None:
+    """Returns 1, 0, -1 or `BLANK`, or None for other text. `words` allows yes, no and the like."""
     text = plain(text).replace("\u2212", "-").replace("\u2013", "-")
     if text in EMPTY_CELLS:
         return BLANK
     if _NUMBER.fullmatch(text):
         return {1.0: 1.0, 0.0: 0.0, -1.0: -1.0}.get(float(text.replace(",", ".")))
-    return _WORDS.get(text) if words else None
+    return (_WORDS if words else _STATES).get(text)

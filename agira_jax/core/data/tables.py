@@ -24,7 +24,9 @@ from agira_jax.core.errors import UserError
 Required = Sequence[str | tuple[str, ...]]
 
 _SEPARATORS = ",\t;|"
+_NO_SEPARATOR = "\x1f"
 _HEADER_WITHIN = 50
+_FOOTER = re.compile(r"(?i)(grand )?totals?:?|```")
 _INVISIBLE = " \t\r\n\xa0\u200b\u202f\u3000\ufeff\x1a\0"
 
 
@@ -47,7 +49,8 @@ def read_table(
     """Reads CSV, TSV, JSON Lines or xlsx, gzipped or not, with every cell as trimmed text.
 
     The header is the first row that has the `required` columns, so a title above it does no harm.
-    Columns are named by `column_name`, blank rows are dropped, and the index is the line number.
+    Columns are named by `column_name`, blank rows and totals are dropped, and the index is the line
+    number.
     """
     path = Path(path)
     data = read_bytes(path)
@@ -67,21 +70,29 @@ def _text_rows(data: bytes, encoding: str, required: Required, path: Path) -> It
     if re.match(r"\s*(\[\s*)?\{\s*\"", start):
         return json_rows(text_lines(data, encoding), path)
 
-    def fit(separator: str) -> tuple[bool, int]:
-        rows: list[Row] = []
+    starts: dict[str, list[Row]] = {separator: [] for separator in _SEPARATORS}
+    for separator, rows in starts.items():
         # A wrong separator trips over quotation marks. The right one's error comes up below.
         with contextlib.suppress(UserError):
             parsed = _filled(delimited_rows(text_lines(data, encoding), separator, path))
             rows.extend(itertools.islice(parsed, _HEADER_WITHIN))
-        header = _find_header(rows, required)
-        if header is None:
-            return False, len(rows[_find_header(rows, ()) or 0][1]) if rows else 0
-        return True, len(rows[header][1])
-
-    separator = max(_SEPARATORS, key=fit)
+    separator = max(starts, key=lambda separator: _fit(starts[separator], required))
+    # A lone column is often saved with its commas unquoted, but never with one in every row.
+    if _fit(starts[separator], required) == (True, 1) and not any(
+        min((len(cells) for _, cells in rows[1:]), default=1) > 1 for rows in starts.values()
+    ):
+        separator = _NO_SEPARATOR
     if separator == "\t" and _is_unquoted(data, encoding, path):
         return enumerate((line.split("\t") for line in text_lines(data, encoding)), start=1)
     return delimited_rows(text_lines(data, encoding), separator, path)
+
+
+def _fit(rows: list[Row], required: Required) -> tuple[bool, int]:
+    """Whether the rows have a header with the required columns, and how wide their header is."""
+    header = _find_header(rows, required)
+    if header is None:
+        return False, len(rows[_find_header(rows, ()) or 0][1]) if rows else 0
+    return True, len(rows[header][1])
 
 
 def _is_unquoted(data: bytes, encoding: str, path: Path) -> bool:
@@ -106,7 +117,9 @@ def _choose_sheet(
     starts = {name: list(_filled(rows[:_HEADER_WITHIN])) for name, rows in sheets.items()}
     fitting = [name for name in sheets if _find_header(starts[name], required) is not None]
     if len(fitting) > 1:
-        raise UserError(f"{path} has the sheets {', '.join(fitting)}; choose one with --sheet")
+        raise UserError(
+            f"{path} has the sheets {', '.join(fitting)}; choose one with --sheet, or keep only one"
+        )
     return sheets[fitting[0]] if fitting else max(sheets.values(), key=len, default=[])
 
 
@@ -118,15 +131,16 @@ def _filled(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def _unguarded(cell: str) -> str:
-    """Undoes ="007" and '007, which make a spreadsheet keep leading zeros."""
-    guarded = re.fullmatch(r"=\"([^\"]*)\"|'(\d+)", cell)
+    """Undoes ="007", '007 and '-x, which stop a spreadsheet from reading a number or a formula."""
+    guarded = re.fullmatch(r"=\"([^\"]*)\"|'(\d+|[=+@-].*)", cell, re.DOTALL)
     return (guarded[1] or guarded[2] or "") if guarded else cell
 
 
 def _absent(cells: Iterable[str], required: Required) -> list[str]:
     names = set(map(column_name, cells))
     choices = [(wanted,) if isinstance(wanted, str) else wanted for wanted in required]
-    return [" or ".join(any_of) for any_of in choices if names.isdisjoint(map(column_name, any_of))]
+    absent = [any_of for any_of in choices if names.isdisjoint(map(column_name, any_of))]
+    return [" or ".join(any_of[:7]) for any_of in absent]
 
 
 def _find_header(rows: list[Row], required: Required) -> int | None:
@@ -162,7 +176,7 @@ def _frame(rows: Iterator[Row], required: Required, path: Path) -> pd.DataFrame:
                 "put quotation marks around text that holds the separator"
             )
         # Tables that were joined end to end repeat their header.
-        if cells != header or width == 1:
+        if (cells != header or width == 1) and not _FOOTER.fullmatch(cells[0]):
             lines.append(line)
             records.append(cells if len(cells) == width else (cells + [""] * width)[:width])
     columns: dict[str, list[str]] = {}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from agira_jax.core.console import warn
-from agira_jax.core.data.limits import MAX_TABLE_BYTES
+from agira_jax.core.data.limits import MAX_DOCUMENT_BYTES, MAX_TABLE_BYTES
 from agira_jax.core.errors import UserError
 
 _MARKS = (
@@ -18,6 +18,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_DOCUMENTS = (b"%PDF", b"PK\3\4", b"{\\rtf", b"\xd0\xcf\x11\xe0")
 
 
 def read_bytes(path: Path, limit: int = MAX_TABLE_BYTES) -> bytes:
@@ -75,13 +76,26 @@ def checked_encoding(data: bytes, name: object, encoding: str | None = None) -> 
         raise UserError(f"{name} is not {chosen} text; save it as UTF-8, or give --encoding")
     if not encoding and not chosen.startswith("utf"):
         warn(f"{name} is not UTF-8, and was read as {chosen}; --encoding chooses another")
-    return chosen
+    # A byte-order mark would hide the quotation mark that opens the first cell.
+    return "utf-8-sig" if codecs.lookup(chosen).name == "utf-8" else chosen
 
 
 def decode_text(data: bytes, encoding: str | None = None) -> str:
     """Returns a short document's text, with plain newlines."""
     text = data.decode(encoding or detect_encoding(data), errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_report(path: Path, encoding: str | None = None) -> str:
+    """Returns the text of a report's file, and refuses a PDF, Word or DICOM file."""
+    data = read_bytes(path, MAX_DOCUMENT_BYTES)
+    if data.startswith(_DOCUMENTS) or data[128:132] == b"DICM":
+        raise UserError(f"{path} is not plain text; save each report as a .txt file")
+    # `encoding` is the table's, which a file with a byte-order mark need not share.
+    is_marked = data.startswith((codecs.BOM_UTF8, *(mark for mark, _ in _MARKS)))
+    if encoding and not is_marked:
+        return decode_text(data, checked_encoding(data, path, encoding))
+    return decode_text(data)
 
 
 def read_json(path: Path) -> Any:

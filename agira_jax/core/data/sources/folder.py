@@ -6,6 +6,7 @@ import pandas as pd
 
 from agira_jax.core.data.images import find_images
 from agira_jax.core.data.listing import Listing, PrepareOptions
+from agira_jax.core.data.mask_folder import is_named_as_mask
 
 
 def list_images(path: Path, options: PrepareOptions, scratch: Path) -> Listing:
@@ -15,8 +16,13 @@ def list_images(path: Path, options: PrepareOptions, scratch: Path) -> Listing:
     files = [
         str(file)
         for file in find_images([path])
-        if file not in own
-        and not (options.masks and options.masks != path and file.is_relative_to(options.masks))
+        if file not in own and not _is_mask(file, path, options.masks)
     ]
     rows = pd.DataFrame({"image": files, "file": files, "split": "test"})
     return Listing(rows, path if path.is_dir() else path.parent)
+
+
+def _is_mask(file: Path, images: Path, masks: Path | None) -> bool:
+    if masks is None or not file.is_relative_to(masks):
+        return False
+    return is_named_as_mask(file) if images.is_relative_to(masks) else True

@@ -44,6 +44,8 @@ def list_images(path: Path, options: PrepareOptions, scratch: Path) -> Listing:
         official = named.set_index("dicom_id")["split"]
         official = official.map({word: split_named(word) for word in official.unique()})
         rows["split"] = table["dicom_id"].map(official)
+        if rows["split"].isna().all():
+            raise UserError(f"{splits} gives none of these images a split; give MIMIC-CXR's own")
     else:
         warn("the official split was not found, so one is drawn; --splits=FILE gives it")
     labels = _labels(root, study)

@@ -62,6 +62,8 @@ def _splits(
             raise UserError(f"{place} holds no test_list.txt")
         return pd.Series("test", stems.index)
     tested = stems.isin(set(map(stem_of, decode_text(read_bytes(test_list)).split())))
+    if options.splits and (test_list.name.lower().startswith("train") or not tested.any()):
+        raise UserError(f"{test_list} lists no test image of this table; give NIH's test_list.txt")
     others = shuffled(patients[~tested], options.seed)
     validated = patients.isin(others[: round(len(others) / 10)])
     return pd.Series("train", stems.index).mask(validated, "val").mask(tested, "test")

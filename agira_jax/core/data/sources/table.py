@@ -1,19 +1,21 @@
 """A user's own table, with one row an image."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
 
+from agira_jax.core.console import say
 from agira_jax.core.data.dataset import BLANK
 from agira_jax.core.data.dates import parse_times
 from agira_jax.core.data.files import FileFinder
-from agira_jax.core.data.limits import MAX_DOCUMENT_BYTES
 from agira_jax.core.data.listing import Listing, PrepareOptions
 from agira_jax.core.data.mask_folder import MASK_COLUMNS
-from agira_jax.core.data.spellings import split_named
+from agira_jax.core.data.spellings import finding_name, split_named
 from agira_jax.core.data.table_columns import read_roles
 from agira_jax.core.data.table_labels import column_labels, named_labels
-from agira_jax.core.data.text_files import decode_text, read_bytes
+from agira_jax.core.data.tables import column_name
+from agira_jax.core.data.text_files import read_report
 from agira_jax.core.errors import UserError
 
 
@@ -38,15 +40,23 @@ def list_images(path: Path, options: PrepareOptions, scratch: Path) -> Listing:
         _warn_of_missing(
             rows, typed, "report_file", where["report_file"], "report file", "--reports=DIR"
         )
-        texts = {file: _report(file, options) for file in rows["report_file"].unique()}
+        files = filter(None, rows["report_file"].unique())
+        texts = {"": "", **{file: read_report(Path(file), options.encoding) for file in files}}
         inline = rows.get("report", pd.Series("", rows.index))
         rows["report"] = inline.mask(inline == "", rows.pop("report_file").map(texts))
     if "time" in rows:
-        rows["time"] = parse_times(_dated(rows["time"], rest), where["time"], options.date_order)
+        if "date" in rest and rows["time"].str.fullmatch(r"(\d\d?:\d\d.*)?").all():
+            rows["time"] = (rest.pop("date") + " " + rows["time"]).str.strip()
+        elif "time" not in map(column_name, options.columns):
+            _refuse_bare_clock(rows["time"], rest, where["time"])
+        rows["time"] = parse_times(rows["time"], where["time"], options.date_order)
+    labels, labelled = _labels(rows, rest, path)
     if "split" in rows:
         rows["split"] = "" if options.resplit else _splits(rows["split"], where["split"])
-    labels = _labels(rows, rest, path)
-    return Listing(rows, options.images or path.parent, labels, labels_for_training=True)
+    if unused := [name for name in rest if finding_name(name) not in labels]:
+        say(f"Columns that are not used: {', '.join(unused)[:600]}")
+    root = options.images or path.parent
+    return Listing(rows, root, labels, labels_for_training=True, labelled=labelled)
 
 
 def _find(names: pd.Series, folder: Path | None, beside: Path) -> list[str]:
@@ -70,23 +80,14 @@ def _warn_of_missing(
     rows["warning"] = rows["warning"].mask(missing, f"missing {what}: " + typed)
 
 
-def _report(file: str, options: PrepareOptions) -> str:
-    if not file:
-        return ""
-    data = read_bytes(Path(file), MAX_DOCUMENT_BYTES)
-    if (
-        data.startswith((b"%PDF", b"PK\3\4", b"{\\rtf", b"\xd0\xcf\x11\xe0"))
-        or b"DICM" in data[128:132]
-    ):
-        raise UserError(f"{file} is not plain text; save each report as a .txt file")
-    return decode_text(data, options.encoding)
-
-
-def _dated(times: pd.Series, rest: pd.DataFrame) -> pd.Series:
-    """Puts a `date` column before times that are only of the day."""
-    if "date" in rest and times.str.fullmatch(r"(\d\d?:\d\d.*)?").all():
-        return (rest["date"] + " " + times).str.strip()
-    return times
+def _refuse_bare_clock(times: pd.Series, rest: pd.DataFrame, where: str) -> None:
+    """Beside a date, 0930 is likelier a time of day than a count of days."""
+    dates = [name for name in rest if re.fullmatch(r"(study|exam)?_?date", name)]
+    if dates and times.str.fullmatch(r"[\d.]*").all():
+        raise UserError(
+            f"{where} holds bare numbers, beside the column {dates[0]}; pass "
+            f"--column time={dates[0]}, or --column time=time if they count days"
+        )
 
 
 def _splits(cells: pd.Series, where: str) -> pd.Series:
@@ -100,7 +101,8 @@ def _splits(cells: pd.Series, where: str) -> pd.Series:
     return cells.map(splits)
 
 
-def _labels(rows: pd.DataFrame, rest: pd.DataFrame, path: Path) -> pd.DataFrame:
+def _labels(rows: pd.DataFrame, rest: pd.DataFrame, path: Path) -> tuple[pd.DataFrame, pd.Series]:
+    """Returns the labels, and whether each row has a label cell filled."""
     labels = column_labels(rest, rest.columns, path)
     filled = (labels != BLANK).any(axis=1)
     if "labels" in rows:
@@ -109,4 +111,5 @@ def _labels(rows: pd.DataFrame, rest: pd.DataFrame, path: Path) -> pd.DataFrame:
         filled |= rows["labels"] != ""
     # Empty cells mean "not mentioned", but a split with nothing else was never labelled.
     splits = rows.get("split", pd.Series("", rows.index))
-    return labels.where(filled.groupby(splits).transform("any"), axis=0)
+    splits = splits.map({text: split_named(text) or text for text in splits.unique()})
+    return labels.where(filled.groupby(splits).transform("any"), axis=0), filled
