@@ -58,6 +58,7 @@ CUES: dict[Cue, str] = {
         (?:difficult|hard|impossible) to {_LY}exclude(?=$| ,) | (?:is|are) (?:also )?a consideration
         (?:may|might|could) (?:also )?be (?:present|considered) | should be considered | \?$
         (?:is|are) (?:also )?(?:suspected|possible|questioned|favou?red|suggested)
+        (?:should|must|needs? to|has to|remains? to) be {_EXCLUDED}
         (?:could|may|can) (?:also )?have (?:a|this) (?:similar )?appearance
     """,
     Cue.DOUBT_EITHER: r"""
@@ -67,13 +68,15 @@ CUES: dict[Cue, str] = {
     Cue.DENY_NEXT: r"""
         no | not | without | w o | negative for | (?:free|clear) of | absence of | neither | nor
         (?:resolution|removal|clearing|clearance) of | rather than | nothing | no longer
+        nil | (?:is|are|was|were)n t
         (?:there (?:is|are) )?no (?:\w+ )?(?:evidence|signs?) (?:of|for)
     """,
     Cue.DENY_PREVIOUS: rf"""
         (?:not|no longer) {_LY}(?:{_SEEN}|apparent|detected|suspected) | none | : no$
         ha(?:s|ve) (?!not )(?:\w+ ){{0,2}}(?:resolved|cleared|disappeared|removed|discontinued)
         (?:is|are|was|were|been) (?:now )?(?:absent|{_EXCLUDED}|gone|removed) | : negative
-        removal(?! of)
+        removal(?! of) | : nil$ | (?:is|are|was|were)n t {_SEEN} | (?<!be )ruled out
+        (?<=\w )no$
     """,
     Cue.DENY_EITHER: r"resolved | removed | absent | discontinued",
     # The report speaks of the finding without saying whether it is there.

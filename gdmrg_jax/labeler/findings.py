@@ -107,6 +107,7 @@ QUALITIES = {
     "normal": r"""
         normal\w* | unremarkable | wnl | intact | within normal | top normal | negative | clear
         (?:upper|high|low) (?:limits? |range |end )?(?:of )?normal | well (?:expanded|inflated)
+        non (?:enlarged|widened|dilated)
     """,
     "borderline": r"borderline(?: enlarge\w+)?(?! cardiomegaly)",
     "enlarged": r"""

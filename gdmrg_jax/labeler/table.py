@@ -7,14 +7,15 @@ import pandas as pd
 
 from agira_jax.core.console import warn
 from agira_jax.core.data.reports import parse_report
-from agira_jax.core.data.sentences import join_blocks
+from agira_jax.core.data.sections import merge_sections
+from agira_jax.core.data.table_columns import TEXT_ROLES, roles_by_spelling
 from agira_jax.core.data.tables import MissingColumnError, column_name, read_table
-from agira_jax.core.data.text_files import decode_text, read_bytes
+from agira_jax.core.data.text_files import read_report
 from agira_jax.core.errors import UserError
 from gdmrg_jax.labeler.labelers import Labeler
 from gdmrg_jax.labeler.names import LABELS, STATES, UNLABELLED
 
-TEXT_COLUMNS = ("report", "findings", "impression", "report_file", "text", "report_impression")
+TEXT_COLUMNS = (*TEXT_ROLES, "text", "report_impression")
 
 # CheXpert's coding of `STATES`, which `prepare table` reads.
 _CODES = (None, 1, 0, -1)
@@ -24,27 +25,27 @@ def read_reports(
     path: Path, column: str | None = None, encoding: str | None = None, sheet: str | None = None
 ) -> tuple[pd.DataFrame, list[str]]:
     """Returns a table and each row's report: `column`, or else the first text that it has."""
+    wanted = column or (*TEXT_COLUMNS, "impressions")
     try:
-        table = read_table(path, [column or TEXT_COLUMNS], encoding=encoding, sheet=sheet)
+        table = read_table(path, [wanted], encoding=encoding, sheet=sheet)
     except MissingColumnError as error:
         raise UserError(f"{error}. Name the column of reports with --column") from None
     if table.empty:
         raise UserError(f"{path} has a header and no reports")
     if column:
         return table, table[column_name(column)].tolist()
+    roles = {name: role for role, name in roles_by_spelling(list(table)).items()}
+    cells = table.rename(columns=roles).reindex(columns=TEXT_COLUMNS, fill_value="")
     texts = []
-    for row in table.reindex(columns=TEXT_COLUMNS, fill_value="").itertuples():
-        # As in `prepare`, sections given apart outrank the same sections of a whole report.
+    for row in cells.itertuples():
         whole = row.report or row.text or row.report_impression
         if not whole and row.report_file:
             file = path.parent / Path(row.report_file.replace("\\", "/")).expanduser()
             if not file.is_file():
                 raise UserError(f"{path}, line {row.Index}: there is no report file {file}")
-            whole = decode_text(read_bytes(file))
+            whole = read_report(file, encoding)
         if row.findings or row.impression:
-            parsed = parse_report(whole)
-            findings = row.findings or parsed.body.removesuffix(parsed.impression).strip()
-            whole = join_blocks([findings, row.impression or parsed.impression])
+            whole = merge_sections(whole, row.findings, row.impression)[0]
         texts.append(whole)
     return table, texts
 

@@ -28,6 +28,7 @@ def test_each_row_keeps_its_cells_and_gains_18_labels(label, capsys):
     ("content", "flags"),
     [
         ("Findings;Impression\nno pneumothorax;mild edema\n", []),
+        ("Findings,Impressions\nNo pneumothorax.,Mild edema.\n", []),
         ("report,impression\nNo pneumothorax. IMPRESSION: Mass.,Mild edema.\n", []),
         ("id,report_file\n1,report.txt\n", []),
         ("id,Free Text\n1,No pneumothorax. Mild edema.\n", ["--column=Free Text"]),
@@ -51,10 +52,12 @@ def test_where_the_text_may_lie(label, tmp_path, content, flags):
         ("id,notes\n1,Edema.\n", [], "--column"),
         ("id,report\n", [], "no reports"),
         ("id,report_file\n1,absent.txt\n", [], "line 2: there is no report file"),
+        ("id,report_file\n1,report.pdf\n", [], "not plain text"),
         ("id,report\n1,Edema.\n", ["--labeler=chexbert"], "give 'rules'"),
     ],
 )
-def test_bad_input_is_named(label, content, flags, message):
+def test_bad_input_is_named(label, tmp_path, content, flags, message):
+    (tmp_path / "report.pdf").write_bytes(b"%PDF-1.7")
     with pytest.raises(UserError, match=message):
         label(content, *flags)
 
