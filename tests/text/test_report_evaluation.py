@@ -122,6 +122,42 @@ def test_predictions_that_do_not_fit_are_refused(dataset, cases, tmp_path):
         read([], [])
 
 
+def joined(tmp_path, text):
+    """The reports of two studies, whose images are numbered the other way round."""
+    manifest = pd.DataFrame({"image": ["scans/2.png", "scans/1.png"], "study": ["1", "2"]})
+    (tmp_path / "p.csv").write_text(text)
+    return read_predictions(tmp_path / "p.csv", manifest, manifest, "study", False).tolist()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "study,report\n1,A\n2,B\n",
+        "study,report\n1.0,A\n2.0,B\n",
+        "image,report\n2,A\n1,B\n",
+        "image_path,report\nD:\\data\\scans\\2.png,A\n/data/scans/1.jpg,B\n",
+        "study,report,Generated Report\n1,Truth,A\n2,Truth,B\n",
+        "study,report,ground_truth\n1,A,It is so.\n2,B,It is so.\n",
+    ],
+)
+def test_each_study_gets_its_own_generated_report(tmp_path, text):
+    assert joined(tmp_path, text) == ["A", "B"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,report\n1,A\n2,B\n", "images or studies"),
+        ("image,report\nother/2.png,A\nother/1.png,B\n", "names a case"),
+        ("study,report,llama\n1,Truth,It is A.\n2,Truth,It is B.\n", "report and llama"),
+        ("study,pred,output\n1,A,C\n2,B,D\n", "pred and output"),
+    ],
+)
+def test_predictions_are_never_joined_by_a_guess(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        joined(tmp_path, text)
+
+
 def test_cases(dataset, cases):
     assert set(cases["view"]) == {"frontal"} and cases["study"].is_unique
     assert len(select_cases(dataset, "test", "image")) == 2 * len(cases)
