@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from agira_jax.core.errors import UserError
 from agira_jax.evaluation.settings import CaseSettings
 
 
@@ -14,3 +15,8 @@ class AnalysisSettings(CaseSettings):
     edges: str = "pad"
     permutations: int = 5000
     pairs: int = 50_000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.pairs < 10:
+            raise UserError(f"a rank correlation needs 10 pairs or more, not {self.pairs}")

@@ -7,6 +7,7 @@ import pandas as pd
 from jaxtyping import Int
 
 from agira_jax.core.data.dataset import BLANK, Dataset
+from agira_jax.core.data.spellings import finding_name
 from agira_jax.core.data.studies import link_studies
 from agira_jax.core.errors import UserError
 from agira_jax.evaluation.settings import CaseSettings, require_known
@@ -52,17 +53,12 @@ def select_cases(dataset: Dataset, split: str, settings: CaseSettings) -> Cases:
         raise UserError(no_cases_message(dataset, split))
     if 0 < settings.limit < len(rows):
         rows = np.sort(np.random.default_rng(settings.seed).choice(rows, settings.limit, False))
-    findings = list(dict.fromkeys(label_name(name) for name in settings.findings))
+    findings = list(dict.fromkeys(finding_name(name) for name in settings.findings))
     require_known("finding", findings, list(dataset.labels.columns))
     labels = dataset.labels.loc[rows, findings or slice(None)].reset_index(drop=True)
     labels = labels.astype(float).replace({BLANK: 0.0, -1.0: _UNCERTAIN_AS[settings.uncertain]})
     patients = dataset.manifest["patient"].to_numpy(str)[rows]
     return Cases(rows, patients, dataset.manifest["report"].to_numpy(object)[rows], labels)
-
-
-def label_name(name: str) -> str:
-    """A finding's name as the data set writes it."""
-    return " ".join(name.replace("_", " ").lower().split())
 
 
 def no_cases_message(dataset: Dataset, split: str) -> str:

@@ -12,9 +12,10 @@ from agira_jax.inference import load
 def evaluate_run(run: RunFolder, dataset: Dataset) -> None:
     """Scores a run's export on the test split, else the validation split, unless that is done."""
     out = run.path / "evaluation"
-    held_out = [split for split in ("test", "val") if len(select_cohort(dataset, "any", split))]
+    # One study has no other to be ranked against.
+    held_out = [name for name in ("test", "val") if len(select_cohort(dataset, "any", name)) > 1]
     if not held_out:
-        say("Nothing to evaluate on: the data set has no test or validation study with a report.")
+        say("Nothing to evaluate on: neither test nor val has two studies with a report.")
     elif (out / "report.html").exists():
         say(f"Scores: {out / 'report.html'}")
     else:

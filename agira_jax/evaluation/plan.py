@@ -6,9 +6,10 @@ import numpy as np
 
 from agira_jax.core.console import warn
 from agira_jax.core.data.dataset import Dataset
+from agira_jax.core.data.spellings import finding_name
 from agira_jax.core.errors import UserError
 from agira_jax.core.statistics import Bootstrap
-from agira_jax.evaluation.cases import Cases, label_name, select_cases
+from agira_jax.evaluation.cases import Cases, select_cases
 from agira_jax.evaluation.classes import Classes, exclusive_classes
 from agira_jax.evaluation.settings import CaseSettings
 from agira_jax.prompts import Prompts, prompts_for, read_prompt_file
@@ -37,7 +38,7 @@ def make_plan(dataset: Dataset, split: str, settings: CaseSettings) -> Plan:
             if not (labels[name] == value).any():
                 left_out[f"zero_shot: {name}"] = f"no {kind} case"
     findings = [name for name in labels if f"zero_shot: {name}" not in left_out]
-    queries = [(label_name(label), text) for label, text in dataset.queries]
+    queries = [(finding_name(label), text) for label, text in dataset.queries]
     queries = [(label, text) for label, text in queries if label in findings]
     classes = exclusive_classes(labels, [label for label, _ in queries])
     reported = np.flatnonzero(cases.reports != "")

@@ -1,6 +1,7 @@
 """The report router against a user's gold standard (Table 12)."""
 
 import dataclasses
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,10 @@ import pandas as pd
 from jaxtyping import Bool
 
 from agira_jax.core.data.dataset import REGIONS
+from agira_jax.core.data.ids import read_ids
+from agira_jax.core.data.spellings import plain
+from agira_jax.core.data.table_columns import roles_by_spelling
+from agira_jax.core.data.table_labels import label_value
 from agira_jax.core.data.tables import column_name, read_table
 from agira_jax.core.errors import UserError
 from agira_jax.core.statistics import Bootstrap
@@ -15,8 +20,6 @@ from agira_jax.data.routing import RULES, route_sentences
 from agira_jax.evaluation.measures import Measure, Measures
 
 Routes = Bool[np.ndarray, "units regions"]
-
-_YES, _NO = {"1", "1.0", "true", "yes", "y", "x"}, {"", "0", "0.0", "false", "no", "n"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,16 +41,17 @@ def read_gold(path: str | Path, encoding: str | None = None, sheet: str | None =
         raise UserError(f"{path} has no text{where}; each row needs a sentence")
     routes = _named(table, path) if "regions" in table else _ticked(table, path)
     blank = pd.Series("", table.index)
-    patients = table.get("patient", blank)
+    column = roles_by_spelling(list(table)).get("patient")
+    patients = read_ids(table[column], f"{path}, column {column}") if column else blank
     patients = patients.where(patients != "", "line " + table.index.astype(str))
-    subsets = table.get("subset", blank).str.lower().to_numpy(str)
+    subsets = table.get("subset", blank).map(plain).to_numpy(str)
     return Gold(texts.tolist(), routes, subsets, patients.to_numpy(str))
 
 
 def _named(table: pd.DataFrame, path: str | Path) -> Routes:
     routes = []
     for line, cell in table["regions"].items():
-        names = {column_name(name) for name in cell.split("|")} - {"", "none"}
+        names = {column_name(name) for name in re.split("[|,;]", cell)} - {"", "none"}
         if not names <= set(REGIONS):
             raise UserError(
                 f"line {line} of {path} has the regions {cell!r}; write none, or any of "
@@ -58,15 +62,18 @@ def _named(table: pd.DataFrame, path: str | Path) -> Routes:
 
 
 def _ticked(table: pd.DataFrame, path: str | Path) -> Routes:
+    columns = []
     for region in REGIONS:
         if region not in table:
             raise UserError(f"{path} has no column {region}; give one for each region")
-        odd = table[region][~table[region].str.lower().isin(_YES | _NO)]
+        values = table[region].map(lambda cell: label_value(cell or "0", words=True))
+        odd = table[region][~values.isin([0, 1])]
         if len(odd):
             raise UserError(
                 f"line {odd.index[0]} of {path} has {odd.iloc[0]!r} under {region}; write 1 or 0"
             )
-    return np.column_stack([table[region].str.lower().isin(_YES) for region in REGIONS])
+        columns.append(values == 1)
+    return np.column_stack(columns)
 
 
 def score_routing(gold: Gold, resamples: int = 2000, seed: int = 0) -> Measures:

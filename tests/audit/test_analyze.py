@@ -109,3 +109,8 @@ def test_the_command_describes_without_a_model(phantoms, tmp_path, capsys):
     )
     with pytest.raises(UserError, match="--overwrite"):
         analyze_command.main(flags)
+
+
+def test_a_concordance_of_no_pairs_is_refused():
+    with pytest.raises(UserError, match="10 pairs"):
+        AnalysisSettings(pairs=0)

@@ -139,3 +139,17 @@ def test_a_bad_gold_file_is_refused_by_line(tmp_path, content, message):
     (tmp_path / "gold.csv").write_text(content)
     with pytest.raises(UserError, match=message):
         read_gold(tmp_path / "gold.csv")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "text;regions;Patient ID\nClear.;left lung, right lung;7\nBig.;Heart;7.0\nTotal;;\n",
+        "text;left_lung;right_lung;heart;patient\nClear.;1,0;1,0;0,0;7\nBig.;;;x;7\nTotal;1;1;1;\n",
+    ],
+)
+def test_a_gold_file_from_a_spreadsheet(tmp_path, content):
+    (tmp_path / "gold.csv").write_text(content)
+    gold = read_gold(tmp_path / "gold.csv")
+    assert gold.routes.tolist() == [[True, True, False], [False, False, True]]
+    assert gold.patients.tolist() == ["7", "7"]

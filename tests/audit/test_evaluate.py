@@ -1,4 +1,5 @@
 import json
+import types
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from agira_jax import UserError
 from agira_jax import evaluate as evaluate_command
 from agira_jax import search as search_command
 from agira_jax.core.data.dataset import BLANK, Dataset
-from agira_jax.evaluation import matcher
+from agira_jax.evaluation import finished_run, matcher
 from agira_jax.evaluation.cases import frontal_rows, select_cases
 from agira_jax.evaluation.nearest import search
 from agira_jax.evaluation.retrieval import recall_at_k
@@ -192,3 +193,11 @@ def test_search_finds_studies_by_sentence_and_by_image(command_flags, phantoms, 
     assert by_report[0].score == pytest.approx(1)
     with pytest.raises(UserError, match="one query"):
         search(Oracle(phantoms), phantoms, text=" ")
+
+
+def test_a_run_with_one_study_held_out_ends_without_an_error(phantoms, tmp_path, capsys):
+    manifest = phantoms.manifest.assign(split="train")
+    manifest.loc[manifest["study"] == manifest["study"][0], "split"] = "test"
+    run = types.SimpleNamespace(path=tmp_path, export=tmp_path / "export")
+    finished_run.evaluate_run(run, altered(phantoms, manifest=manifest))
+    assert "Nothing to evaluate on" in capsys.readouterr().err
