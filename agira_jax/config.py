@@ -17,31 +17,14 @@ _OPEN = {
     "loss.twins_are_negatives": False,
 }
 
-# On a CPU the frozen ViT is affordable once an image, not once an epoch: its lower blocks become a
-# stem whose output is kept, which rules out augmentation and pixel reconstruction.
-_SMALL = {
+# What `small` and `demo` share: a few hundred steps on a CPU.
+_SHORT = {
     **_OPEN,
     **_NO_AUGMENTATION,
-    "data.lateral": False,
-    "data.temporal": False,
     "data.sentence_dropout": 0.5,
-    "model.text_weights": "google/bert_uncased_L-2_H-128_A-2",
-    "model.image_blocks": 8,
-    "model.stem_blocks": 7,
-    # This far down, ViT-MAE's CLS token barely varies from one radiograph to the next.
-    "model.pooling": "mean",
-    "model.standardise_heads": True,
-    "model.sensor_ratio": 0.5,
-    "model.image_size": 160,
     "model.view_fraction": 1.0,
-    "model.crop_size": 80,
     "model.text_dropout": False,
-    "loss.mim_weight": 0.0,
-    "loss.mlm_weight": 0.0,
     "loss.image_mask_ratio": 0.5,
-    "loss.crop_mask_ratio": 0.25,
-    "train.steps": 500,
-    "train.batch_size": 48,
     "train.learning_rate": 2e-3,
     "train.warmup_fraction": 0.1,
     "train.micro_batches": 1,
@@ -50,10 +33,30 @@ _SMALL = {
     "train.checkpoint_every": 100,
 }
 
+# On a CPU the frozen ViT is affordable once an image, not once an epoch: its lower blocks become a
+# stem whose output is kept, which rules out augmentation and pixel reconstruction.
+_SMALL = {
+    **_SHORT,
+    "data.lateral": False,
+    "data.temporal": False,
+    "model.text_weights": "google/bert_uncased_L-2_H-128_A-2",
+    "model.image_blocks": 8,
+    "model.stem_blocks": 7,
+    # This far down, ViT-MAE's CLS token barely varies from one radiograph to the next.
+    "model.pooling": "mean",
+    "model.standardise_heads": True,
+    "model.sensor_ratio": 0.5,
+    "model.image_size": 160,
+    "model.crop_size": 80,
+    "loss.mim_weight": 0.0,
+    "loss.mlm_weight": 0.0,
+    "loss.crop_mask_ratio": 0.25,
+    "train.steps": 500,
+    "train.batch_size": 48,
+}
+
 _DEMO = {
-    **_OPEN,
-    **_NO_AUGMENTATION,
-    "data.sentence_dropout": 0.5,
+    **_SHORT,
     # A crop that hugs its mask hides the size of the heart, which priors show at inference.
     "data.prior_crop_share": 0.75,
     "model.image_weights": "",
@@ -61,19 +64,10 @@ _DEMO = {
     "model.trainable": "all",
     "model.embedding": 32,
     "model.image_size": 64,
-    "model.view_fraction": 1.0,
     "model.crop_size": 32,
     "model.text_length": 64,
-    "model.text_dropout": False,
-    "loss.image_mask_ratio": 0.5,
     "train.steps": 300,
     "train.batch_size": 32,
-    "train.learning_rate": 2e-3,
-    "train.warmup_fraction": 0.1,
-    "train.micro_batches": 1,
-    "train.shapes": 1,
-    "train.validate_every": 100,
-    "train.checkpoint_every": 100,
 }
 
 _ABLATIONS: dict[str, Changes] = {
