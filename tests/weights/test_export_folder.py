@@ -1,4 +1,5 @@
 import json
+import os
 import resource
 
 import ml_dtypes
@@ -57,6 +58,20 @@ def test_a_failed_write_leaves_the_earlier_export(tmp_path):
             write(first.folder, {"w": np.ones(2**20)}, overwrite=True)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert read_export(first.folder, "toy").fingerprint == first.fingerprint
+    assert list(tmp_path.iterdir()) == [first.folder]
+
+
+def test_ctrl_c_while_the_new_export_is_flushed_leaves_the_earlier_one(tmp_path, monkeypatch):
+    first = read_export(write(tmp_path / "export"), "toy")
+
+    def interrupt_once_set_aside(descriptor):
+        if not first.folder.exists():
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(os, "fsync", interrupt_once_set_aside)
+    with pytest.raises(KeyboardInterrupt):
+        write(first.folder, {"w": np.ones(1)}, overwrite=True)
     assert read_export(first.folder, "toy").fingerprint == first.fingerprint
     assert list(tmp_path.iterdir()) == [first.folder]
 

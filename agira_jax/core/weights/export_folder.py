@@ -132,7 +132,11 @@ def _put_in_place(partial: Path, folder: Path) -> None:
         return
     own = {_CONFIG, _WEIGHTS, _CARD, *read_description(folder / _CONFIG).get("files", ())}
     earlier = folder.rename(folder.with_name(f"{folder.name}.replaced-{os.getpid()}"))
-    publish(partial, folder)
+    try:
+        publish(partial, folder)
+    finally:
+        if not folder.exists():
+            earlier.rename(folder)
     # What the user put beside the earlier export stays.
     for path in list(earlier.iterdir()):
         if path.name not in own and not (folder / path.name).exists():
