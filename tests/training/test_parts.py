@@ -50,7 +50,7 @@ def test_the_schedule_has_its_closed_form():
 
 def test_only_matrices_decay():
     params = {"kernel": np.ones((2, 2), np.float32), "bias": np.ones(2, np.float32)}
-    optimizer = adamw(0.1, weight_decay=0.5, clip_norm=1.0)
+    optimizer = adamw(0.1, weight_decay=0.5)
     zeros = {name: 0 * weight for name, weight in params.items()}
     updates, _ = optimizer.update(zeros, optimizer.init(params), params)
     np.testing.assert_allclose(updates["kernel"], -0.05, rtol=1e-6)

@@ -1,6 +1,4 @@
-"""AdamW as both systems use it."""
-
-from collections.abc import Callable
+"""AdamW with a warm-up and a cosine schedule."""
 
 import jax
 import jax.numpy as jnp
@@ -25,21 +23,12 @@ def warmup_cosine(peak: float, warmup_steps: int, steps: int, final: float = 0.0
     return rate
 
 
-def decay_mask(params: Tree) -> Tree:
-    """Marks the matrices. Biases, norms and scalars are not decayed."""
-    return jax.tree.map(lambda weight: weight.ndim > 1, params)
-
-
 def adamw(
-    schedule: optax.ScalarOrSchedule,
-    weight_decay: float,
-    b1: float = 0.9,
-    b2: float = 0.999,
-    clip_norm: float = 0.0,
-    mask: Callable[[Tree], Tree] = decay_mask,
+    schedule: optax.ScalarOrSchedule, weight_decay: float, b1: float = 0.9, b2: float = 0.999
 ) -> optax.GradientTransformation:
-    """AdamW, after clipping the gradient's global norm if `clip_norm` is above 0."""
-    return optax.chain(
-        optax.clip_by_global_norm(clip_norm) if clip_norm else optax.identity(),
-        optax.adamw(schedule, b1, b2, weight_decay=weight_decay, mask=mask),
-    )
+    """AdamW that decays only matrices: no bias, norm or scalar."""
+    return optax.adamw(schedule, b1, b2, weight_decay=weight_decay, mask=_matrices)
+
+
+def _matrices(params: Tree) -> Tree:
+    return jax.tree.map(lambda weight: weight.ndim > 1, params)
