@@ -17,6 +17,7 @@ from agira_jax.core.data.canvas import canvas_boxes, canvas_shape, centre_boxes,
 from agira_jax.core.data.dataset import REGIONS
 from agira_jax.core.data.images import stored_pixels
 from agira_jax.core.errors import UserError
+from agira_jax.core.inputs import Image, Images, image_list
 from agira_jax.data.crops import crop_boxes, regrid
 from agira_jax.data.routing import route_report, route_sentences
 from agira_jax.data.texts import framed
@@ -25,8 +26,6 @@ from agira_jax.model.encodings import ImageEncoding, Scores, TextEncoding, score
 from agira_jax.model.exported import Trained, read_trained
 from agira_jax.model.network import Network
 from agira_jax.prompts import Prompts, prompts_for
-
-Image = str | os.PathLike[str] | np.ndarray
 
 _IMAGE_BATCH, _TEXT_BATCH, _SHORT_TEXT = 8, 32, 32
 
@@ -50,17 +49,14 @@ class Model:
         self.anatomy_weight = self._sizes.anatomy_score_weight
         self.routing_rules = trained.settings.data.routing
 
-    def embed_images(self, images: Sequence[Image]) -> Float[np.ndarray, "I E"]:
+    def embed_images(self, images: Images) -> Float[np.ndarray, "I E"]:
         """Unit embeddings of whole frontal images."""
         return self._encode(images, None, regions=False).whole
 
     def embed_texts(self, texts: Sequence[str]) -> Float[np.ndarray, "T E"]:
         """Unit embeddings of texts, as they are given."""
-        texts, tokenizer, longest = (
-            _texts(texts),
-            self._trained.weights.tokenizer,
-            self._sizes.text_length,
-        )
+        texts = _texts(texts)
+        tokenizer, longest = self._trained.weights.tokenizer, self._sizes.text_length
         cls, sep = tokenizer.id("[CLS]"), tokenizer.id("[SEP]")
         encoded = [framed(pieces, cls, sep, longest) for pieces in tokenizer.encode(texts)]
         distinct = sorted(dict.fromkeys(encoded), key=len)
@@ -76,13 +72,13 @@ class Model:
             embedded.update(zip(chunk, rows, strict=False))
         return np.array([embedded[text] for text in encoded], np.float32).reshape(-1, self._width)
 
-    def similarity(self, images: Sequence[Image], texts: Sequence[str]) -> Float[np.ndarray, "I T"]:
+    def similarity(self, images: Images, texts: Sequence[str]) -> Float[np.ndarray, "I T"]:
         """Cosines of images and texts, with the global and the anatomy scores fused."""
         encoded = self.encode_texts(texts)
         return self.scores(self._encode(images, None, bool(self.anatomy_weight)), encoded).fused
 
     def zero_shot(
-        self, images: Sequence[Image], findings: Sequence[str | Prompts]
+        self, images: Images, findings: Sequence[str | Prompts]
     ) -> Float[np.ndarray, "I C"]:
         """The probability of each finding against its negation. It ranks; it is not calibrated."""
         texts = self._both_sides(findings)
@@ -90,12 +86,12 @@ class Model:
         return scipy.special.expit((fused[:, ::2] - fused[:, 1::2]) / self.temperature)
 
     def heatmaps(
-        self, images: Sequence[Image], findings: Sequence[str | Prompts]
+        self, images: Images, findings: Sequence[str | Prompts]
     ) -> Float[np.ndarray, "I C G G"]:
         """Where each phrase, against its negation, matches each image, over `view_boxes`."""
-        sides, weight = self._both_sides(findings), self.anatomy_weight
-        maps = np.zeros((len(_images(images)), len(sides.whole) // 2, self._grid, self._grid))
-        for start, count, pixels in self._batches(_images(images)):
+        images, sides, weight = image_list(images), self._both_sides(findings), self.anatomy_weight
+        maps = np.zeros((len(images), len(sides.whole) // 2, self._grid, self._grid))
+        for start, count, pixels in self._batches(images):
             shapes = np.array([image.shape for image in pixels])
             view = self.view_boxes(shapes)[:, None]
             branches = [(1 - weight, view, self._sizes.image_size, sides.whole[:, None])]
@@ -113,7 +109,7 @@ class Model:
 
     def encode_images(
         self,
-        images: Sequence[Image],
+        images: Images,
         *,
         boxes: Float[np.ndarray, "I R 4"] | None = None,
         detail: bool = False,
@@ -122,7 +118,7 @@ class Model:
         return self._encode(images, boxes, regions=True, detail=detail)
 
     def encode_regions(
-        self, images: Sequence[Image], boxes: Float[np.ndarray, "I R 4"]
+        self, images: Images, boxes: Float[np.ndarray, "I R 4"]
     ) -> Float[np.ndarray, "I R E"]:
         """Unit embeddings of crops alone. Boxes are (x0, y0, x1, y1) as fractions of the image."""
         return self._encode(images, boxes, regions=True, whole=False).regions
@@ -182,13 +178,13 @@ class Model:
 
     def _encode(
         self,
-        images: Sequence[Image],
+        images: Images,
         boxes: np.ndarray | None,
         regions: bool,
         whole: bool = True,
         detail: bool = False,
     ) -> ImageEncoding:
-        images, network, params = _images(images), self._network, self._params
+        images, network, params = image_list(images), self._network, self._params
         total = len(images)
         if boxes is not None and np.shape(boxes) != (total, len(REGIONS), 4):
             raise UserError(f"boxes have shape {np.shape(boxes)}, not ({total}, 3, 4).")
@@ -216,7 +212,7 @@ class Model:
                 locally[span] = embedded.reshape(len(pixels), len(REGIONS), -1)[:count]
         return ImageEncoding(globally, locally, attention)
 
-    def _batches(self, images: Sequence[Image]) -> Iterator[tuple[int, int, list[np.ndarray]]]:
+    def _batches(self, images: list[Image]) -> Iterator[tuple[int, int, list[np.ndarray]]]:
         """Each batch's start, its number of real images, and its pixels, padded to one size."""
         size = min(len(images), _IMAGE_BATCH) or 1
         starts = range(0, len(images), size)
@@ -230,12 +226,6 @@ class Model:
         canvases, extents = paste(pixels, canvas_shape(shapes))
         views = encoders.cut_views(canvases, extents, canvas_boxes(boxes, shapes[:, None]), size)
         return encoders.stem(self._network, self._params, views.reshape(-1, size, size))
-
-
-def _images(images: Sequence[Image]) -> Sequence[Image]:
-    """A lone image is a list of one, not a list of its characters or rows."""
-    lone = isinstance(images, str | os.PathLike) or getattr(images, "ndim", None) == 2
-    return [images] if lone else images  # type: ignore[list-item]
 
 
 def _texts(texts: Sequence[str]) -> list[str]:

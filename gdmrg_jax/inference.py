@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import jax
 import numpy as np
@@ -12,6 +12,7 @@ from agira_jax.core.config import Changes, change
 from agira_jax.core.data.canvas import canvas_shape
 from agira_jax.core.data.images import stored_pixels
 from agira_jax.core.errors import UserError
+from agira_jax.core.inputs import Image, Images, image_list
 from agira_jax.core.weights.export_folder import Export, read_export
 from gdmrg_jax.config import Config
 from gdmrg_jax.config_checks import check, require_positions
@@ -21,8 +22,6 @@ from gdmrg_jax.decoding.thresholds import choose_states, positive_probabilities
 from gdmrg_jax.labeler import BLANK, LABELS, POSITIVE, STATES
 from gdmrg_jax.model.blueprint import SYSTEM, Blueprint
 from gdmrg_jax.states import NO_FINDING
-
-Image = str | os.PathLike[str] | np.ndarray
 
 # What can change after training, because no weight or threshold depends on it.
 _CHANGEABLE = ("decoding.", "image.fit", "image.crop", "train.precision")
@@ -71,9 +70,7 @@ class Model:
         """`config` as a nested dictionary."""
         return dataclasses.asdict(self.config)
 
-    def generate(
-        self, images: Sequence[Image] | Image, *, force: Mapping[str, str] | None = None
-    ) -> list[Result]:
+    def generate(self, images: Images, *, force: Mapping[str, str] | None = None) -> list[Result]:
         """Writes a report for each image.
 
         Args:
@@ -82,8 +79,7 @@ class Model:
             `{"cardiomegaly": "positive"}`.
         """
         forced = parse_forced(force or {})
-        single = isinstance(images, str | os.PathLike) or getattr(images, "ndim", 0) == 2
-        listed: list = [images] if single else list(images)  # type: ignore[arg-type]
+        listed = image_list(images)
         # Powers of two keep the number of compiled shapes small.
         size = min(self.config.decoding.batch_size, 1 << max(len(listed) - 1, 0).bit_length())
         results: list[Result] = []
