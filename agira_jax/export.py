@@ -8,11 +8,18 @@ from agira_jax.core.command import make_parser, run_command
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Writes an export folder from a run's checkpoint, or from ALTA's."""
-    flags = _parser().parse_args(argv)
+    parser = _parser()
+    flags = parser.parse_args(argv)
+    if flags.alta and flags.step is not None:
+        parser.error("--step goes with --workdir, not with --alta")
+    if flags.text_model and not flags.alta:
+        parser.error("--text-model goes with --alta: a run keeps the text model that it trained")
 
     from agira_jax.core.console import say
+    from agira_jax.core.training.runtime import start_runtime
     from agira_jax.training.exporting import Extras, export_alta, export_run
 
+    start_runtime(cluster=False)
     extras = Extras(flags.stablehlo, flags.embeddings, flags.overwrite)
     if flags.alta:
         out = export_alta(flags.alta, flags.out, flags.text_model, extras)

@@ -12,9 +12,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags = _parser().parse_intermixed_args(argv)
 
     from agira_jax.core.console import say
+    from agira_jax.core.training.runtime import start_runtime
     from agira_jax.inference import load
     from agira_jax.prediction import choose_prompts, format_table, predict
 
+    start_runtime(cluster=False)
     prompts = choose_prompts(flags.prompt, flags.prompts)
     results = predict(load(flags.model), flags.images, prompts, flags.heatmaps, flags.overwrite)
     print(json.dumps(results, indent=2) if flags.json else format_table(results, list(prompts)))

@@ -23,8 +23,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     flags, settings = parse_with_overrides(parser, argv)
 
     from agira_jax.core.console import say
+    from agira_jax.core.training.runtime import start_runtime
     from gdmrg_jax.training.exporting import export_run
 
+    start_runtime(cluster=False)
     out = export_run(
         flags.workdir,
         flags.out,

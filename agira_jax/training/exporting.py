@@ -4,12 +4,12 @@ import dataclasses
 import os
 from pathlib import Path
 
-from agira_jax.core.config import from_dict
+from agira_jax.core.config import change, from_dict
 from agira_jax.core.console import say
 from agira_jax.core.data.dataset import Dataset
-from agira_jax.core.errors import UserError
 from agira_jax.core.training.checkpoints import restore
 from agira_jax.core.training.metrics_log import read_metrics
+from agira_jax.core.training.run_data import reopen_data
 from agira_jax.core.training.run_folder import RunFolder, read_run
 from agira_jax.core.training.task import TrainState
 from agira_jax.core.weights.export_folder import check_destination
@@ -19,7 +19,7 @@ from agira_jax.model import alta
 from agira_jax.model.exported import SYSTEM, Trained, read_trained, write_trained
 from agira_jax.portable import embeddings_file, stablehlo_files
 from agira_jax.settings import ModelSettings, Settings
-from agira_jax.training.start import open_data, starting_point, training_studies
+from agira_jax.training.start import fingerprint, starting_point, training_studies
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,17 +43,17 @@ def export_run(
     """Exports a run's checkpoint: the newest, or that of `step`. The run may still be going."""
     check_destination(out, extras.overwrite)
     run = read_run(workdir, SYSTEM)
-    state = restore(run, step)
+    run.reserve_export(out)
+    checkpoint = restore(run, step)
     # Checkpoints hold only what learns. The rest comes from the run's export, or its backbones.
     if run.export.exists():
         start = read_trained(run.export)
     else:
         settings = from_dict(Settings(), run.settings)
-        dataset = open_data(settings)
-        if dataset.fingerprint != run.data:
-            raise UserError(f"{dataset.path} is no longer the data that {run.path} trained on.")
+        dataset = reopen_data(run, settings, settings.model.image_size)
         start = starting_point(settings, dataset, training_studies(dataset, settings))
-    return export_state(start, state, run, Path(out), extras)
+    checkpoint.notes.fingerprint.require_same(fingerprint(start), run.path)
+    return export_state(start, checkpoint.state(), run, Path(out), extras)
 
 
 def export_state(
@@ -62,10 +62,15 @@ def export_state(
     """Exports the starting weights under a state's trained ones."""
     step = int(state.step)
     params = overlay(start.weights.params, state.params, str(run.checkpoints))
-    trained = dataclasses.replace(start, weights=dataclasses.replace(start.weights, params=params))
+    trained = dataclasses.replace(
+        start,
+        weights=dataclasses.replace(start.weights, params=params),
+        # An export is for sharing, and a path is private.
+        settings=change(start.settings, {"data.path": ""}),
+    )
     logged = next((row for row in read_metrics(run.path) if row["step"] == step), {})
     metrics = {name: value for name, value in logged.items() if name.startswith(("val_", "loss"))}
-    name = Path(start.settings.data.path).name or "generated phantoms"
+    name = Path(run.settings["data"]["path"]).name or "generated phantoms"
     data = f"Trained for {step:,} steps on {name} (fingerprint {run.data[:12]})."
     return _write(trained, out, data, metrics, "", extras)
 

@@ -7,19 +7,15 @@ from agira_jax.core.data.dataset import Dataset
 from agira_jax.core.pages import training_page
 from agira_jax.core.training.loop import train
 from agira_jax.core.training.partition import count
+from agira_jax.core.training.run_data import announce_demo, open_data
 from agira_jax.core.training.run_folder import RunFolder, open_run
 from agira_jax.core.training.runtime import start_runtime
 from agira_jax.data.contact_sheet import write_contact_sheet
 from agira_jax.model.exported import SYSTEM
 from agira_jax.settings import Settings
 from agira_jax.training.exporting import export_state
-from agira_jax.training.start import open_data, starting_point, training_studies
+from agira_jax.training.start import fingerprint, starting_point, training_studies
 from agira_jax.training.task import build_task
-
-_DEMO_NOTICE = (
-    "This is the demo: a tiny model on generated phantoms. For real data, run: python -m "
-    "agira_jax.train --config=configs/agira.py:open --config.data.path=DIR"
-)
 
 
 def run_training(
@@ -27,10 +23,9 @@ def run_training(
 ) -> tuple[RunFolder, Dataset]:
     """Carries a run to its end, from wherever it stands, and returns its folder and its data."""
     settings.check()
-    if settings.preset.startswith("demo") and not settings.data.path:
-        say(_DEMO_NOTICE)
+    announce_demo(SYSTEM, settings)
     start_runtime()
-    dataset = open_data(settings)
+    dataset = open_data(settings, settings.model.image_size)
     studies = training_studies(dataset, settings)
     start = starting_point(settings, dataset, studies)
     with open_run(SYSTEM, settings, workdir, data=dataset.fingerprint, overwrite=overwrite) as run:
@@ -44,7 +39,9 @@ def run_training(
             f"Parameters: {total:,} in all, {trainable:,} trainable ({trainable / total:.2%}, the "
             f"set '{settings.model.trainable}')"
         )
-        state = train(task, settings.train, run, settings.seed, settings.data.workers)
+        state = train(
+            task, settings.train, run, fingerprint(start), settings.seed, settings.data.workers
+        )
         if run.writes:
             if not run.export.exists():
                 export_state(start, state, run, run.export)

@@ -1,29 +1,18 @@
-"""What a run starts from: its data set, its cohort and its first weights."""
+"""What a run starts from: its cohort and its first weights."""
 
 import pandas as pd
 
 from agira_jax.core.config import require
 from agira_jax.core.console import say
 from agira_jax.core.data.dataset import Dataset
-from agira_jax.core.data.demo import demo_dataset
 from agira_jax.core.errors import UserError
+from agira_jax.core.training.fingerprint import Fingerprint
 from agira_jax.data.cohort import select_cohort
 from agira_jax.data.crops import DEFAULT_PRIORS
 from agira_jax.model.building import build_weights, check_fit
 from agira_jax.model.exported import Trained, read_trained
 from agira_jax.settings import Settings
-
-
-def open_data(settings: Settings) -> Dataset:
-    """The data set at `data.path`; for the demo, phantoms."""
-    if settings.data.path:
-        return Dataset.open(settings.data.path)
-    if not settings.preset.startswith("demo"):
-        raise UserError(
-            f"the {settings.preset} preset needs data. Make a data set folder with `python -m "
-            "agira_jax.prepare`, and pass it as --config.data.path=DIR."
-        )
-    return demo_dataset(settings.data.phantom_patients, settings.model.image_size)
+from agira_jax.training.task import split_trainable
 
 
 def training_studies(dataset: Dataset, settings: Settings) -> pd.DataFrame:
@@ -58,3 +47,10 @@ def starting_point(settings: Settings, dataset: Dataset, studies: pd.DataFrame) 
         reports = dataset.manifest["report"].to_numpy()[studies["frontal"].to_numpy()]
         weights = build_weights(settings, reports)
     return Trained(weights, settings, priors | dataset.crop_priors, dataset.size)
+
+
+def fingerprint(start: Trained) -> Fingerprint:
+    """Recognises the part of a starting point that training leaves as it is."""
+    weights = start.weights
+    _, frozen = split_trainable(weights.params, start.settings)
+    return Fingerprint.of(frozen, weights.tokenizer, weights.architecture)

@@ -7,10 +7,11 @@ import jax
 import numpy as np
 
 from agira_jax.core.config import Changes, from_dict
-from agira_jax.core.errors import UserError
 from agira_jax.core.training.checkpoints import restore
+from agira_jax.core.training.fingerprint import Fingerprint
 from agira_jax.core.training.metrics_log import read_metrics
 from agira_jax.core.training.partition import merge, split
+from agira_jax.core.training.run_data import reopen_data
 from agira_jax.core.training.run_folder import RunFolder, read_run
 from agira_jax.core.training.task import TrainState, Tree
 from agira_jax.core.weights.export_folder import check_destination, read_export, write_export
@@ -22,7 +23,6 @@ from gdmrg_jax.inference import with_settings
 from gdmrg_jax.labeler import LABELS, load_labeler
 from gdmrg_jax.model.blueprint import SYSTEM, Blueprint
 from gdmrg_jax.model.gdmrg import Gdmrg
-from gdmrg_jax.training.data import open_data
 from gdmrg_jax.training.start import initial_model
 from gdmrg_jax.training.task import learns
 
@@ -50,21 +50,22 @@ def export_run(
     """
     check_destination(out, overwrite)
     run = read_run(workdir, SYSTEM)
-    state = restore(run, step)
+    run.reserve_export(out)
+    checkpoint = restore(run, step)
     # Checkpoints hold only what learns. The rest comes from the run's export, or its backbones.
     if run.export.exists():
         export = read_export(run.export, SYSTEM)
         blueprint, variables = Blueprint.from_dict(export.config, export.folder), export.params
     else:
         config = from_dict(Config(), run.settings)
-        dataset = open_data(config)
-        if dataset.fingerprint != run.data:
-            raise UserError(f"{dataset.path} is no longer the data that {run.path} trained on.")
+        dataset = reopen_data(run, config, config.image.size)
         corpus = select_corpus(dataset, "train", load_labeler(config.data.labeler), config.data)
         blueprint, variables = initial_model(config, corpus, dataset.size)
     _, frozen = split(variables["params"], lambda path: learns(path, blueprint.config))
+    fixed = Fingerprint.of(frozen, blueprint.vocabulary.tokenizer, blueprint.architecture)
+    checkpoint.notes.fingerprint.require_same(fixed, run.path)
     changed = with_settings(blueprint, settings or {})
-    return export_state(changed, frozen, state, run, Path(out), stablehlo, overwrite)
+    return export_state(changed, frozen, checkpoint.state(), run, Path(out), stablehlo, overwrite)
 
 
 def export_state(

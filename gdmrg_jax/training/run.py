@@ -6,7 +6,9 @@ from pathlib import Path
 from agira_jax.core.console import say
 from agira_jax.core.data.dataset import Dataset
 from agira_jax.core.pages import training_page
+from agira_jax.core.training.fingerprint import Fingerprint
 from agira_jax.core.training.loop import train
+from agira_jax.core.training.run_data import announce_demo, open_data
 from agira_jax.core.training.run_folder import RunFolder, open_run
 from agira_jax.core.training.runtime import start_runtime
 from gdmrg_jax.config import Config
@@ -16,14 +18,8 @@ from gdmrg_jax.evaluation.run import evaluate
 from gdmrg_jax.evaluation.terminal import print_scores
 from gdmrg_jax.inference import load
 from gdmrg_jax.model.blueprint import SYSTEM
-from gdmrg_jax.training.data import open_data
 from gdmrg_jax.training.exporting import export_state
 from gdmrg_jax.training.task import build_task
-
-_DEMO_NOTICE = (
-    "This is the demo: a tiny model on generated phantoms. For real data, run: python -m "
-    "gdmrg_jax.train --config=configs/gdmrg.py:open --config.data.path=DIR"
-)
 
 
 def run_training(
@@ -31,14 +27,14 @@ def run_training(
 ) -> Path:
     """Carries a run to its end, from wherever it stands, and returns its folder."""
     check(config)
-    if config.preset.startswith("demo") and not config.data.path:
-        say(_DEMO_NOTICE)
+    announce_demo(SYSTEM, config)
     start_runtime()
-    dataset = open_data(config)
+    dataset = open_data(config, config.image.size)
     with open_run(SYSTEM, config, workdir, data=dataset.fingerprint, overwrite=overwrite) as run:
         say(f"Run folder: {run.path}")
         task, blueprint = build_task(config, dataset)
-        state = train(task, config.train, run, config.seed, config.data.workers)
+        fixed = Fingerprint.of(task.frozen, blueprint.vocabulary.tokenizer, blueprint.architecture)
+        state = train(task, config.train, run, fixed, config.seed, config.data.workers)
         if run.writes:
             if not run.export.exists():
                 export_state(blueprint, task.frozen, state, run, run.export)

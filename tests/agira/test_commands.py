@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -65,6 +66,18 @@ def test_paths_and_arrays_give_the_same_unit_rows(model, films, dataset):
     assert model.embed_texts("One text.").shape == (1, 8)
 
 
+def test_a_sorted_column_and_a_generator_keep_their_order(model, films):
+    paths = [films / "0.png", films / "2.png"]
+    for images in (pd.Series(paths, index=[1, 0]), iter(paths)):
+        np.testing.assert_array_equal(model.embed_images(images), model.embed_images(paths))
+
+
+def test_a_lone_colour_array_is_one_image(model, dataset):
+    grey = dataset.pixels(0)
+    colour = np.stack([grey] * 3, -1)
+    np.testing.assert_allclose(model.embed_images(colour), model.embed_images([grey]), atol=1e-5)
+
+
 def test_a_text_does_not_depend_on_its_neighbours(model):
     alone = model.embed_texts(["Left consolidation."])
     together = model.embed_texts(["No pneumothorax. " * 40, "Left consolidation.", ""])
@@ -98,12 +111,27 @@ def test_predict_keeps_going_past_a_bad_file(run, model, films, tmp_path, capsys
 
 def test_an_unfinished_run_exports_the_same_model(run, model, tmp_path):
     unfinished = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns("export"))
+    with pytest.raises(UserError, match="kept for the model that the run ends with"):
+        export.main([f"--workdir={unfinished}", f"--out={unfinished}/export", "--step=2"])
     export.main([f"--workdir={unfinished}", f"--out={tmp_path}/last"])
     assert agira_jax.load(tmp_path / "last").fingerprint == model.fingerprint
     export.main([f"--workdir={run}", f"--out={tmp_path}/early", "--step=2"])
     assert agira_jax.load(tmp_path / "early").temperature != model.temperature
     with pytest.raises(UserError, match="--overwrite"):
         export.main([f"--workdir={run}", f"--out={tmp_path}/early"])
+
+
+@pytest.mark.parametrize("flags", ["--alta=a.pth --step=2", "--workdir=run --text-model=bert"])
+def test_export_refuses_a_flag_that_it_would_ignore(flags, capsys):
+    with pytest.raises(SystemExit):
+        export.main([*flags.split(), "--out=model"])
+    assert "goes with" in capsys.readouterr().err
+
+
+def test_predict_points_out_an_idle_gpu(run, films, monkeypatch, capsys):
+    monkeypatch.setattr("agira_jax.core.training.runtime.idle_gpu_hint", lambda: "an idle GPU")
+    predict.main([f"--model={run}", "--prompt=cardiomegaly", str(films)])
+    assert "warning: an idle GPU" in capsys.readouterr().err
 
 
 FOREIGN = """

@@ -4,7 +4,8 @@ import jax
 import numpy as np
 
 from agira_jax.config import PRESETS
-from agira_jax.training.start import open_data, starting_point, training_studies
+from agira_jax.core.training.run_data import open_data
+from agira_jax.training.start import starting_point, training_studies
 
 TINY = {
     "model.scratch.width": 16,
@@ -28,7 +29,7 @@ def tiny_settings(presets="demo", **changes):
 
 def tiny_start(settings):
     """The starting point, data set and cohort of a run."""
-    dataset = open_data(settings)
+    dataset = open_data(settings, settings.model.image_size)
     studies = training_studies(dataset, settings)
     return starting_point(settings, dataset, studies), dataset, studies
 

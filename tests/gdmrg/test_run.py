@@ -13,13 +13,13 @@ import pytest
 import gdmrg_jax
 from agira_jax.core.data.preparation import prepare
 from agira_jax.core.errors import UserError
+from agira_jax.core.training import run_data
 from agira_jax.core.training.checkpoints import restore
 from agira_jax.core.training.metrics_log import read_metrics
 from agira_jax.core.training.run_folder import read_run
 from gdmrg_jax import export
 from gdmrg_jax.data.views import cut_views, on_canvases
 from gdmrg_jax.decoding import generation
-from gdmrg_jax.training.data import open_data
 from gdmrg_jax.training.run import run_training
 from gdmrg_jax.training.task import build_task
 from tests.data.trees import write_mimic
@@ -27,7 +27,11 @@ from tests.gdmrg import tiny
 
 
 def state_at(run, step):
-    return restore(read_run(run, "gdmrg"), step)
+    return restore(read_run(run, "gdmrg"), step).state()
+
+
+def open_data(config):
+    return run_data.open_data(config, config.image.size)
 
 
 def assert_same(first, second):
@@ -76,6 +80,8 @@ def test_resuming_is_exact_across_the_stages_and_the_plateau(run, run_config, tm
 def test_an_unfinished_run_exports_any_step_with_new_decoding(run, tmp_path):
     folder = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns("export"))
     flags = [f"--out={tmp_path / 'model'}", "--step=8", "--config.decoding.beams=2"]
+    with pytest.raises(UserError, match="kept for the model that the run ends with"):
+        export.main([f"--workdir={folder}", f"--out={folder / 'export'}"])
     export.main([f"--workdir={folder}", *flags])
     model = gdmrg_jax.load(tmp_path / "model")
     assert model.config.decoding.beams == 2

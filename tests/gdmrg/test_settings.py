@@ -3,10 +3,10 @@ import optax
 import pytest
 
 from agira_jax.core.errors import UserError
+from agira_jax.core.training.run_data import open_data
 from gdmrg_jax.config import OptimizerConfig
 from gdmrg_jax.config_checks import check
 from gdmrg_jax.presets import PRESETS
-from gdmrg_jax.training.data import open_data
 from gdmrg_jax.training.optimizer import make_optimizer, observe_loss
 from tests.gdmrg import tiny
 
@@ -23,7 +23,7 @@ def test_real_data_never_gets_the_toy_model_nor_a_real_model_phantoms():
     assert PRESETS.resolve("configs/gdmrg.py").preset == "demo"
     assert PRESETS.resolve("configs/gdmrg.py", {"data.path": "mine"}).preset == "paper"
     with pytest.raises(UserError, match=r"data\.path"):
-        open_data(PRESETS.resolve("configs/gdmrg.py:small"))
+        open_data(PRESETS.resolve("configs/gdmrg.py:small"), 32)
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,8 @@ def test_four_devices_then_two_hosts_then_one_device_make_one_run(tmp_path, unbr
 
 def test_two_hosts_finish_and_only_the_first_writes(tmp_path, unbroken):
     folders = [tmp_path / "first", tmp_path / "second"]
-    ended = run_together(*zip([(folder,) for folder in folders], loopback_hosts(2), strict=True))
+    arguments = [(folders[0],), (folders[1], "own=params")]  # The first host's weights must hold.
+    ended = run_together(*zip(arguments, loopback_hosts(2), strict=True))
     assert [end.status for end in ended] == [0, 0], ended
     assert "Keeping step 12" in ended[0].output
     assert not folders[1].exists()
@@ -36,6 +37,14 @@ def test_a_refusal_on_the_first_host_ends_every_host(unbroken):
     for end in run_together(*(((unbroken, "seed=1"), host) for host in loopback_hosts(2))):
         assert end.status == 1
         assert "seed was 0 and is now 1" in end.output
+
+
+@pytest.mark.parametrize("own", ["data", "frozen"])
+def test_a_host_with_other_files_is_refused(tmp_path, own):
+    first, second = loopback_hosts(2)
+    for end in run_together(((tmp_path,), first), ((tmp_path, f"own={own}"), second)):
+        assert end.status == 1
+        assert "host 1 has other data or another pretrained model" in end.output
 
 
 def test_a_batch_that_the_devices_cannot_share_is_refused(tmp_path):

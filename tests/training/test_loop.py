@@ -11,7 +11,7 @@ import pytest
 from agira_jax.core.config import change
 from agira_jax.core.errors import UserError
 from agira_jax.core.training import checkpoints, devices
-from agira_jax.core.training.run_folder import default_workdir, read_run
+from agira_jax.core.training.run_folder import default_workdir, open_run, read_run
 from agira_jax.core.training.step import initial_state, make_step
 from agira_jax.core.training.task import Stage, TrainState
 from tests.training import toy
@@ -63,7 +63,7 @@ def test_a_finished_run_takes_no_step_and_returns_its_best(finished, unbroken):
     assert checkpoints.saved_steps(finished / "checkpoints") == [12, 16, 24]
     assert_same_run(finished, unbroken)
     run = read_run(finished, "toy")
-    np.testing.assert_equal(checkpoints.restore(run).params, state.params)
+    np.testing.assert_equal(checkpoints.restore(run).state().params, state.params)
     assert checkpoints.restore(run, 16).step == 16
     with pytest.raises(UserError, match=r"no checkpoint for step 8.*12, 16, 24"):
         checkpoints.restore(run, 8)
@@ -140,9 +140,26 @@ def test_resuming_with_other_settings_or_data_names_them(
     assert_same_run(finished, unbroken)
 
 
-def test_other_frozen_weights_or_another_model_are_noticed(finished, capfd):
-    run_toy(finished, frozen={"kernel": np.ones((6, 4), np.float32)})
-    assert "the frozen weights differ" in capfd.readouterr().err
+@dataclasses.dataclass(frozen=True)
+class NextRelease(toy.Settings):
+    noise: float = 0.3
+
+
+def test_a_key_of_another_release_counts_as_its_default(finished):
+    def reopen(settings):
+        with open_run("toy", settings, finished, data="first"):
+            pass
+
+    with pytest.raises(UserError, match=r"noise was 0\.3 and is now 0\.5"):
+        reopen(NextRelease(noise=0.5))
+    reopen(NextRelease())
+    with pytest.raises(UserError, match=r"noise was 0\.3 and is unknown here"):
+        reopen(toy.Settings())
+
+
+def test_other_frozen_weights_or_another_model_are_refused(finished):
+    with pytest.raises(UserError, match="the frozen weights of 'kernel' differ"):
+        run_toy(finished, frozen={"kernel": np.ones((6, 4), np.float32)})
     with pytest.raises(UserError, match=r"does not fit this model: .*bias"):
         run_toy(finished, params={"kernel": np.ones((6, 4), np.float32)})
 

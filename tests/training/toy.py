@@ -16,6 +16,7 @@ import numpy as np
 from agira_jax.core.command import run_command
 from agira_jax.core.config import change
 from agira_jax.core.training import checkpoints
+from agira_jax.core.training.fingerprint import Fingerprint, project
 from agira_jax.core.training.loop import train
 from agira_jax.core.training.optimizer import adamw, warmup_cosine
 from agira_jax.core.training.order import batch_rows, host_share
@@ -115,7 +116,8 @@ def run_toy(workdir, overrides=None, data="first", overwrite=False, **task_optio
     settings = change(Settings(), overrides or {})
     with open_run("toy", settings, workdir, data=data, overwrite=overwrite) as run:
         task = make_task(settings, **task_options)
-        return train(task, settings.train, run, settings.seed, settings.data.workers)
+        fixed = Fingerprint(project(task.frozen))
+        return train(task, settings.train, run, fixed, settings.seed, settings.data.workers)
 
 
 def fill_disk(workdir):
@@ -150,7 +152,11 @@ def main(workdir, *arguments):
         write(file, description)
 
     checkpoints.write_description = dying_mid_save
-    run_toy(workdir, overrides, fault=fault, at=at, validate=striking)
+    own = {}
+    if name := overrides.pop("own", ""):  # This host's files differ from those of the others.
+        weights = getattr(make_task(Settings()), name, {})
+        own[name] = "second" if name == "data" else jax.tree.map(np.negative, weights)
+    run_toy(workdir, overrides, fault=fault, at=at, validate=striking, **own)
 
 
 if __name__ == "__main__":

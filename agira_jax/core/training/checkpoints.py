@@ -19,6 +19,7 @@ import orbax.checkpoint as ocp
 from agira_jax.core.console import warn
 from agira_jax.core.errors import UserError
 from agira_jax.core.storage import publish, read_description, write_description
+from agira_jax.core.training.fingerprint import Fingerprint
 from agira_jax.core.training.run_folder import RunFolder
 from agira_jax.core.training.task import TrainState
 from agira_jax.core.trees import named_leaves, nest
@@ -28,7 +29,7 @@ from agira_jax.core.trees import named_leaves, nest
 class Notes:
     """What a checkpoint knows of the run beyond its state."""
 
-    frozen_checksum: int = 0
+    fingerprint: Fingerprint = dataclasses.field(default_factory=Fingerprint)
     best_step: int | None = None
     best_value: float | None = None
 
@@ -100,7 +101,9 @@ def load(folder: Path, step: int) -> Checkpoint | None:
         # Extra files, such as a file manager leaves, do no harm.
         if description["step"] != step or not description["files"].items() <= found.items():
             return None
-        notes = Notes(**description["notes"])
+        noted = description["notes"]
+        fingerprint = Fingerprint(**noted.get("fingerprint", {}))
+        notes = Notes(fingerprint, noted["best_step"], noted["best_value"])
         arrays = {name: np.zeros(*layout) for name, layout in description["empty"].items()}
     except (KeyError, TypeError, AttributeError, FileNotFoundError):
         return None
@@ -143,15 +146,15 @@ def load_best(folder: Path, newest: Checkpoint) -> Checkpoint:
     return newest
 
 
-def restore(run: RunFolder, step: int | None = None) -> TrainState:
-    """The state at `step`, by default the best or else the newest, as nested dictionaries."""
+def restore(run: RunFolder, step: int | None = None) -> Checkpoint:
+    """The checkpoint of `step`, by default the best or else the newest."""
     steps = saved_steps(run.checkpoints)
     if step is None:
         if newest := load_newest(run.checkpoints):
-            return load_best(run.checkpoints, newest).state()
+            return load_best(run.checkpoints, newest)
         raise UserError(f"{run.path} has no checkpoint yet. Train for longer.")
     if step in steps and (checkpoint := load(run.checkpoints, step)):
-        return checkpoint.state()
+        return checkpoint
     problem = "a damaged checkpoint" if step in steps else "no checkpoint"
     others = ", ".join(str(other) for other in steps if other != step) or "none"
     raise UserError(f"{run.path} has {problem} for step {step}. Other saved steps: {others}.")

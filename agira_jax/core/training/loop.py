@@ -11,11 +11,11 @@ import numpy as np
 from jax.sharding import Mesh
 
 from agira_jax.core.config import require
-from agira_jax.core.console import say, warn
+from agira_jax.core.console import say
 from agira_jax.core.data.loader import load_batches
 from agira_jax.core.errors import UserError
-from agira_jax.core.storage import checksum
 from agira_jax.core.training import checkpoints, devices, hosts
+from agira_jax.core.training.fingerprint import Fingerprint
 from agira_jax.core.training.interrupts import StopRequest, deferred_signals, obey
 from agira_jax.core.training.memory import explaining_memory
 from agira_jax.core.training.programs import Programs
@@ -36,7 +36,12 @@ from agira_jax.core.trees import named_leaves
 
 
 def train(
-    task: Task, settings: LoopSettings, run: RunFolder, seed: int = 0, workers: int = 0
+    task: Task,
+    settings: LoopSettings,
+    run: RunFolder,
+    fingerprint: Fingerprint,
+    seed: int = 0,
+    workers: int = 0,
 ) -> TrainState:
     """Trains from the run's newest checkpoint to the end of the last stage.
 
@@ -47,8 +52,9 @@ def train(
     mesh, total = devices.make_mesh(), task.stages[-1].until
     divides = settings.batch_size % mesh.size == 0
     require(divides, "train.batch_size", settings.batch_size, f"a multiple of {mesh.size} devices")
+    _require_hosts_alike(run, fingerprint)
     with explaining_memory(settings):
-        state, start, notes = _starting_point(task, run, mesh)
+        state, start, notes = _starting_point(task, run, fingerprint, mesh)
         if start < total:
             frozen = devices.replicate(task.frozen, mesh)
             programs = _compile(task, state, frozen, start, mesh, seed)
@@ -68,16 +74,28 @@ def train(
     return last.state(state)
 
 
+def _require_hosts_alike(run: RunFolder, fingerprint: Fingerprint) -> None:
+    """Each host reads its own files, and nothing in a step would notice that they differ."""
+    data, first = hosts.on_first_host(lambda: (run.data, fingerprint))
+    unlike = data != run.data or first.differences(fingerprint)
+    if host := hosts.largest(jax.process_index() if unlike else 0):
+        raise UserError(
+            f"host {host} has other data or another pretrained model than host 0. Give every host "
+            "the same files, and pin a Hub model as name@revision."
+        )
+
+
 def _starting_point(
-    task: Task, run: RunFolder, mesh: Mesh
+    task: Task, run: RunFolder, fingerprint: Fingerprint, mesh: Mesh
 ) -> tuple[TrainState, int, checkpoints.Notes]:
-    state = initial_state(task.params, task.extras, task.optimizer, mesh)
-    frozen_checksum = checksum(named_leaves(task.frozen))
     newest = hosts.on_first_host(lambda: checkpoints.load_newest(run.checkpoints, set_aside=True))
     if newest is None:
-        return state, 0, checkpoints.Notes(frozen_checksum)
-    if newest.notes.frozen_checksum != frozen_checksum and run.writes:
-        warn("the frozen weights differ from those that this run began with")
+        # Replicas that start apart stay apart, and what each host measured or drew may differ.
+        params, extras = hosts.on_first_host(lambda: (task.params, task.extras))
+        state = initial_state(params, extras, task.optimizer, mesh)
+        return state, 0, checkpoints.Notes(fingerprint)
+    newest.notes.fingerprint.require_same(fingerprint, run.path)
+    state = initial_state(task.params, task.extras, task.optimizer, mesh)
     finished = newest.step >= task.stages[-1].until
     _tell(f"{'Already finished at' if finished else 'Resuming from'} step {newest.step}")
     return devices.replicate(newest.state(state), mesh), newest.step, newest.notes

@@ -7,7 +7,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +47,13 @@ class RunFolder:
         """Where the finished model goes."""
         return self.path / "export"
 
+    def reserve_export(self, out: str | os.PathLike[str]) -> None:
+        """Refuses an early export in the place where it would pass for the finished model."""
+        if not self.export.exists() and Path(out).expanduser().resolve() == self.export.resolve():
+            raise UserError(
+                f"{self.export} is kept for the model that the run ends with. Name another --out."
+            )
+
 
 def default_workdir(system: str, settings: Any) -> Path:
     """`runs/SYSTEM-PRESETS-HASH`: the same command finds it again, and no other does."""
@@ -54,7 +61,7 @@ def default_workdir(system: str, settings: Any) -> Path:
     if values.get("data.path"):
         values["data.path"] = str(Path(values["data.path"]).expanduser().resolve())
     # Defaults are left out, so that a key added by a later release does not move the folder.
-    usual = dict(flatten(_plain(type(settings)())))
+    usual = _defaults(settings)
     decisive = sorted(
         (key, value)
         for key, value in values.items()
@@ -88,7 +95,7 @@ def open_run(
                 raise UserError(
                     f"{path} is in use by another run. Wait for it, or give another --workdir."
                 ) from None
-            _begin(run, system, overwrite)
+            _begin(run, system, _defaults(settings), overwrite)
 
         on_first_host(claim)
         yield run
@@ -105,7 +112,7 @@ def read_run(workdir: str | os.PathLike[str], system: str) -> RunFolder:
     return RunFolder(path, stored["config"], stored["data_fingerprint"])
 
 
-def _begin(run: RunFolder, system: str, overwrite: bool) -> None:
+def _begin(run: RunFolder, system: str, defaults: dict[str, Any], overwrite: bool) -> None:
     file = run.path / "config.json"
     if read_description(file).get("kind") == "run":
         earlier = read_run(run.path, system)
@@ -118,7 +125,7 @@ def _begin(run: RunFolder, system: str, overwrite: bool) -> None:
             _remove_results(run.path)
         # A run that never saved, perhaps for lack of memory, has nothing to lose.
         saved = run.export.exists() or any(p.name.isdecimal() for p in run.checkpoints.glob("*"))
-        if saved and (differences := _differences(earlier, run)):
+        if saved and (differences := _differences(earlier, run, defaults)):
             raise UserError(
                 f"{run.path} holds a run that differs from this one: {'; '.join(differences)}. "
                 "Resume it with its own settings, give another --workdir, or pass --overwrite to "
@@ -140,14 +147,14 @@ def _begin(run: RunFolder, system: str, overwrite: bool) -> None:
         write_description(file, description)
 
 
-def _differences(earlier: RunFolder, run: RunFolder) -> list[str]:
-    old, new = dict(flatten(earlier.settings)), dict(flatten(run.settings))
-    # The data may move, as its fingerprint is compared. A key that only one side knows comes from
-    # another release, whose defaults keep the old behaviour.
+def _differences(earlier: RunFolder, run: RunFolder, defaults: dict[str, Any]) -> list[str]:
+    # A key that the run lacks was added by a later release, whose default keeps the old behaviour.
+    old, new = defaults | dict(flatten(earlier.settings)), dict(flatten(run.settings))
+    # The data may move, as its fingerprint is compared.
     found = [
-        f"{key} was {old[key]!r} and is now {value!r}"
-        for key, value in new.items()
-        if key not in MAY_DIFFER | {"data.path"} and old.get(key, value) != value
+        f"{key} was {value!r} and is " + (f"now {new[key]!r}" if key in new else "unknown here")
+        for key, value in old.items()
+        if key not in MAY_DIFFER | {"data.path"} and new.get(key) != value
     ]
     if earlier.data != run.data:
         found.append(
@@ -165,6 +172,9 @@ def _remove_results(path: Path) -> None:
             result.unlink(missing_ok=True)
 
 
+def _defaults(settings: Any) -> dict[str, Any]:
+    return dict(flatten(_plain(type(settings)())))
+
+
 def _plain(settings: Any) -> dict[str, Any]:
-    values = settings if isinstance(settings, Mapping) else dataclasses.asdict(settings)
-    return json.loads(json.dumps(values))
+    return json.loads(json.dumps(dataclasses.asdict(settings)))
