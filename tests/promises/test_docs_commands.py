@@ -1,0 +1,95 @@
+"""The manual's commands run, in each page's order, with a tiny model on a few phantoms."""
+
+import importlib
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from agira_jax.core.data.preparation import prepare
+from tests.promises.make_fixtures import CHANGES
+from tests.promises.test_docs import PAGES, VERSION_1, blocks
+
+# A block with one of these needs a download or a cluster, so it is only parsed.
+ELSEWHERE = re.compile(r"prepare (mimic|openi|promptmrg)|--alta|srun|JAX_COORDINATOR_ADDRESS")
+FEW_STEPS = {"data.phantom_patients": 30, "train.batch_size": 4, "train.steps": 4}
+FEWER = {
+    "evaluate": ["--resamples=10"],
+    "analyze": ["--resamples=10", "--permutations=2", "--pairs=100"],
+}
+
+
+def commands(page):
+    """The module and the arguments of each command that can run offline."""
+    scripts = [block for block in blocks(page, "(?:ba)?sh") if not ELSEWHERE.search(block)]
+    scripts += re.findall(r"`tools/run (python -m [^`]*)`", page.read_text())
+    found = re.findall(r"python -m (\w+_jax\.\w+)(.*)", "\n".join(scripts).replace("\\\n", " "))
+    return [(module, shlex.split(rest, comments=True)) for module, rest in found]
+
+
+def shortened(system, verb, words):
+    if verb == "train" and "--show-config" not in words:
+        changes = CHANGES[system] | FEW_STEPS
+        changes.pop("train.evaluate", None)
+        changes.pop("train.final_split", None)
+        words = [re.sub(r"\.py:(open|small|paper)", ".py:demo", word) for word in words]
+        return [*words, *(f"--config.{key}={value}" for key, value in changes.items())]
+    return [re.sub(r"^--step=\d+", "--step=2", word) for word in words] + FEWER.get(verb, [])
+
+
+def supply(system, verb, words, files):
+    """Stands in for the runs and data sets that a command reads and the page did not make."""
+    flag = ""
+    for word in words:
+        flag, _, value = word.partition("=") if word.startswith("--") else (flag, "", word)
+        if not value or Path(value).exists():
+            continue
+        if flag in ("--model", "--control") or (verb, flag) == ("export", "--workdir"):
+            shutil.copytree(VERSION_1 / system, value.removesuffix("/export"))
+        elif flag in ("--data", "--embeddings", "--config.data.path"):
+            shutil.copytree(files / "phantoms", value)
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """The files that the manual takes its reader to have."""
+    folder = tmp_path_factory.mktemp("manual")
+    dataset = prepare("phantom", None, folder / "phantoms", size=32, patients=30, workers=1)
+    table = dataset.manifest.query("view == 'frontal'")
+    table[["study", "report"]].to_csv(folder / "theirs.csv", index=False)
+    table = table[["patient", "split", "report"]].assign(
+        image=[f"films/{row}.png" for row in table.index]
+    )
+    (folder / "films").mkdir()
+    for row, name in table["image"].items():
+        Image.fromarray(dataset.pixels(row)).save(folder / name)
+    shutil.copy(folder / table["image"].iloc[0], folder / "chest.png")
+    for name in ("studies.csv", "mine.csv", "reports.csv"):
+        table.to_csv(folder / name, index=False)
+    return folder
+
+
+def test_both_demos_are_among_the_commands():
+    for system in ("agira", "gdmrg"):
+        assert (f"{system}_jax.train", [f"--config=configs/{system}.py"]) in commands(PAGES[0])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
+def test_commands_run(page, files, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(files, tmp_path / "reader"))
+    made = set()
+    for module, words in commands(page):
+        system, verb = module.split("_jax.")
+        # A page that trains must go on to use what it trained.
+        if (system, "train") not in made:
+            supply(system, verb, words, files)
+        made.add((system, verb))
+        status = importlib.import_module(module).main(shortened(system, verb, words))
+        assert not status, (module, words)
+        for flag, _, value in (word.partition("=") for word in words):
+            if flag in ("--out", "--heatmaps", "--workdir"):
+                assert Path(value).is_file() or any(Path(value).iterdir()), (module, words)
