@@ -64,6 +64,21 @@ def test_commands_parse(page, monkeypatch):
                 importlib.import_module(module).main(words)
 
 
+def test_the_architecture_page_places_every_equation():
+    text = (ROOT / "docs" / "architecture.md").read_text()
+    listed = set()
+    for span in re.findall(r"\d+(?:-\d+)?", " ".join(re.findall(r"(?m)^\| Eq\. ([^|]*)", text))):
+        first, _, last = span.partition("-")
+        listed |= set(range(int(first), int(last or first) + 1))
+    assert listed == set(range(1, 46))
+    sections = text.split("\n## Where ")[1:]
+    for package, section in zip(("agira_jax", "gdmrg_jax"), sections, strict=True):
+        for file, names in re.findall(r"`([\w/]+\.py)`((?:,? `\w+`)*)", section):
+            source = (ROOT / package / file).read_text()
+            for name in re.findall(r"\w+", names):
+                assert re.search(rf"(def|class) {name}\b", source), f"{file} has no {name}"
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
