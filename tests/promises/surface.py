@@ -23,6 +23,7 @@ METHODS = {
     generation.Model: ("generate",),
     agira_jax.Dataset: ("open", "pixels", "masks"),
 }
+DATASET_TABLES = ("manifest", "labels")
 
 
 def arguments(function):
@@ -65,6 +66,10 @@ def surface():
         facts |= {f"{package} {kind.__name__}.{n}": arguments(getattr(kind, n)) for n in names}
     for kind in (generation.Result, generation.Finding):
         facts[f"gdmrg_jax {kind.__name__}"] = [field.name for field in dataclasses.fields(kind)]
+    facts["agira_jax Dataset"] = [n for n in DATASET_TABLES if hasattr(agira_jax.Dataset, n)]
+    # Users' copies of configs/*.py call these.
+    facts["agira_jax.config.get_config"] = arguments(config.get_config)
+    facts["gdmrg_jax.presets.PRESETS.config"] = arguments(presets.PRESETS.config)
     for system, module in (("agira", config), ("gdmrg", presets)):
         known = module.PRESETS
         facts[f"{system} presets"] = [*known.bases, *known.ablations]

@@ -23,12 +23,23 @@ def test_every_listed_verb_runs(command, capsys):
         console.main(["trian"])
 
 
-def test_the_version_needs_no_heavy_import(command):
+def test_the_version_and_every_help_need_no_heavy_import(command):
+    script = f"""
+import contextlib, sys
+from {command}_jax.__main__ import VERBS, main
+main(["--version"])
+for verb in VERBS:
+    with contextlib.suppress(SystemExit):
+        main([verb, "--help"])
+    assert "numpy" not in sys.modules, verb
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    assert ended.stdout.startswith(f"{command} {agira_jax.__version__}\nusage: ")
+
+
+def test_the_package_runs_as_a_module(command):
     ended = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", f"{command}_jax", "--version"],
-        capture_output=True,
-        text=True,
-        check=True,
+        [sys.executable, "-m", f"{command}_jax", "--version"], capture_output=True, text=True
     )
     assert ended.stdout == f"{command} {agira_jax.__version__}\n"
-    assert "numpy" not in ended.stderr
