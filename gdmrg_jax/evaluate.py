@@ -20,6 +20,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     system.add_argument(
         "--predictions", metavar="FILE", help="a table of reports, with columns id and report"
     )
+    add("--encoding", metavar="NAME", help="of that table (default: detected)")
+    add("--sheet", metavar="NAME", help="of that table, in an xlsx file with several")
     add("--data", metavar="DIR", required=True, help="a data set folder")
     add("--split", default="test", help="train, val, test (default) or all")
     add("--out", metavar="DIR", required=True, help="where the results go")
@@ -54,6 +56,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         examples=not flags.no_examples,
         resamples=flags.resamples,
         seed=flags.seed,
+        encoding=flags.encoding,
+        sheet=flags.sheet,
     )
 
     from agira_jax.core.console import say

@@ -20,6 +20,8 @@ class Options:
         examples: Shows images and reports on the page.
         resamples: Of patients, for the 95% intervals.
         seed: Of the resamples and of the choice of examples.
+        encoding: Of a predictions file, if it is not to be detected.
+        sheet: Of a predictions file that is a workbook.
     """
 
     protocols: tuple[str, ...] = ("plain", "r2gen")
@@ -31,6 +33,8 @@ class Options:
     examples: bool = True
     resamples: int = 2000
     seed: int = 0
+    encoding: str | None = None
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         for name in self.protocols or ("",):

@@ -40,13 +40,21 @@ class _Join:
 
 
 def read_predictions(
-    path: Path, manifest: pd.DataFrame, cases: pd.DataFrame, per: str, allow_missing: bool
+    path: Path,
+    manifest: pd.DataFrame,
+    cases: pd.DataFrame,
+    per: str,
+    allow_missing: bool,
+    *,
+    encoding: str | None = None,
+    sheet: str | None = None,
 ) -> pd.Series:
     """Returns the report of each case that has one, indexed like `cases`.
 
     An id may be a case's image (as a path or a bare name), its study or its source's own id.
     """
-    table = read_table(path, [("generated", *_NEUTRAL, *_GENERATED[1:]), tuple(_ID_COLUMNS)])
+    required = [("generated", *_NEUTRAL, *_GENERATED[1:]), tuple(_ID_COLUMNS)]
+    table = read_table(path, required, encoding=encoding, sheet=sheet)
     texts = table[_text_column(table, path)]
     joins = [
         _best_join(table[column], f"{path}, column {column}", manifest, cases, per)

@@ -59,7 +59,15 @@ def evaluate(
     system: dict[str, Any]
     if isinstance(model_or_predictions, str | os.PathLike):
         path = Path(model_or_predictions).expanduser()
-        given = read_predictions(path, dataset.manifest, cases, options.per, options.allow_missing)
+        given = read_predictions(
+            path,
+            dataset.manifest,
+            cases,
+            options.per,
+            options.allow_missing,
+            encoding=options.encoding,
+            sheet=options.sheet,
+        )
         cases, reports, system = cases.loc[given.index], given.tolist(), {"predictions": path.name}
     else:
         results = _generate(model_or_predictions, dataset, cases)

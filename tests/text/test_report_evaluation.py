@@ -92,6 +92,23 @@ def test_the_command_and_its_options(dataset, cases, tmp_path, capsys):
     assert not any(text in page for text in private)
 
 
+def test_the_command_takes_the_sheet_and_the_encoding_of_a_table(dataset, cases, tmp_path):
+    def scored(file, *more):
+        flags = [f"--predictions={tmp_path / file}", f"--data={dataset.path}", f"--out={tmp_path}"]
+        main([*flags, "--resamples=0", "--no-examples", "--overwrite", *more])
+        return set(pd.read_csv(tmp_path / "cases.csv")["generated"])
+
+    table = pd.DataFrame({"id": cases["study"], "report": "Nodule of 800 \u03bcm."})
+    with pd.ExcelWriter(tmp_path / "p.xlsx") as book:
+        table.assign(report="Clear.").to_excel(book, sheet_name="first", index=False)
+        table.to_excel(book, sheet_name="second", index=False)
+    table.to_csv(tmp_path / "p.csv", index=False, encoding="iso8859-7")
+    with pytest.raises(UserError, match="--sheet"):
+        scored("p.xlsx")
+    assert scored("p.xlsx", "--sheet=second") == set(table["report"])
+    assert scored("p.csv", "--encoding=iso8859-7") == set(table["report"])
+
+
 def test_predictions_join_by_any_id_in_any_order(dataset, cases, tmp_path):
     manifest = dataset.manifest
     laterals = manifest[manifest["study"].isin(cases["study"]) & (manifest["view"] == "lateral")]
