@@ -81,6 +81,36 @@ def test_which_rows_form_a_study(prepared, header, rows, studies):
     assert pd.factorize(prepared(text).manifest["study"])[0].tolist() == studies
 
 
+@pytest.mark.parametrize(
+    ("header", "lost", "kept", "inherits"),
+    [
+        ("study", "x", "x", True),
+        ("study", "x", "y", False),
+        ("patient,study", "a,1", "b,1", False),
+        ("patient,time", "a,3", "a,3", True),
+        ("patient,time", "a,3", "a,4", False),
+        ("patient,view", "a,lat", "a,pa", True),
+        ("patient,view", "a,pa", "a,pa", False),
+        ("patient,view", "a,", "a,lat", False),
+    ],
+)
+def test_a_study_keeps_what_only_its_skipped_row_carries(prepared, header, lost, kept, inherits):
+    dataset = prepared(
+        f"image,{header},report,edema\n"
+        f"scans/absent.png,{lost},FINDINGS: Edema. IMPRESSION: Worse.,1\nscans/0.png,{kept},,\n"
+    )
+    (texts,) = dataset.manifest[["report", "findings"]].values.tolist()
+    assert texts == (["Edema. Worse.", "Edema."] if inherits else ["", ""])
+    assert dataset.labels["edema"].tolist() == [1 if inherits else BLANK]
+
+
+def test_a_kept_rows_report_and_labels_outrank_a_skipped_rows(prepared):
+    rows = "scans/absent.png,x,Edema.,1\nscans/0.png,x,,\nscans/1.png,x,Clear.,0\n"
+    dataset = prepared(f"image,study,report,edema\n{rows}")
+    assert dataset.manifest["report"].tolist() == ["Clear.", "Clear."]
+    assert dataset.labels["edema"].tolist() == [0, 0]
+
+
 def test_headers_fill_only_what_the_table_leaves_out(prepared, tmp_path):
     for seed in (0, 1):
         tags = {"StudyInstanceUID": f"1.{seed}", "StudyDate": "20200102", "ViewPosition": "LL"}

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from agira_jax.core.data.doubts import doubts
-from agira_jax.core.data.identities import assign_splits, complete_identities
+from agira_jax.core.data.identities import assign_splits, complete_identities, listed_studies
 from agira_jax.core.data.listing import Listing, PrepareOptions
 from agira_jax.core.data.masks import REGIONS
 from agira_jax.core.data.planning import settle_projections
@@ -61,6 +61,7 @@ def join_records(
 def assemble(rows: pd.DataFrame, listing: Listing, options: PrepareOptions) -> Contents:
     """Drops the rows that have a reason, and completes the rest."""
     skipped = rows.loc[rows["reason"] != "", ["image", "reason", "detail", "line"]]
+    rows = _inherit_from_skipped(rows, listing)
     given = rows[rows["reason"] == ""].reset_index(drop=True)
     rows = complete_identities(with_sections(given, options.workers))
     rows["split"] = assign_splits(rows, options.seed)
@@ -94,13 +95,41 @@ def assemble(rows: pd.DataFrame, listing: Listing, options: PrepareOptions) -> C
     )
 
 
+def _inherit_from_skipped(rows: pd.DataFrame, listing: Listing) -> pd.DataFrame:
+    """Gives a study the report and the labels that only a skipped row of it carries.
+
+    `labels_from` is the listed row whose labels a row takes if no kept row of its study has any.
+    """
+    rows, texts = rows.assign(labels_from=rows["listed"]), list(TEXT_COLUMNS)
+    kept = rows["reason"] == ""
+    if kept.all():
+        return rows
+    # Reports are not parsed yet, so the text as given tells one from another.
+    text = rows["report"] + rows["findings"] + rows["impression"]
+    studies = listed_studies(rows.assign(report=text))
+
+    def donors(carries: pd.Series) -> pd.Series:
+        """For each row that needs one, the first row of its study that carries the thing."""
+        first = rows.index.to_series().where(carries).groupby(studies).transform("first")
+        needs = kept & ~studies.isin(studies[kept & carries])
+        return first[needs].dropna().astype(int)
+
+    found = donors(text != "")
+    rows.loc[found.index, texts] = rows.loc[found, texts].set_axis(found.index)
+    if listing.labelled is not None:
+        found = donors(rows["listed"].map(listing.labelled))
+        rows.loc[found.index, "labels_from"] = rows.loc[found, "listed"].to_numpy()
+    return rows
+
+
 def _labels(rows: pd.DataFrame, listing: Listing) -> pd.DataFrame:
     if listing.labels is None:
         return pd.DataFrame([labels or {} for labels in rows["labels"]], index=rows.index)
     listed = rows["listed"]
     if listing.labelled is not None:
         own = listed.where(listing.labelled.loc[listed].to_numpy())
-        listed = own.fillna(own.groupby(rows["study"]).transform("first")).fillna(listed)
+        own = own.fillna(own.groupby(rows["study"]).transform("first"))
+        listed = own.fillna(rows["labels_from"])
     return listing.labels.loc[listed.astype(int)].reset_index(drop=True)
 
 

@@ -27,6 +27,14 @@ def complete_identities(rows: pd.DataFrame) -> pd.DataFrame:
     return rows
 
 
+def listed_studies(rows: pd.DataFrame) -> pd.Series:
+    """Returns each row's study as it would be if no row had to be skipped."""
+    rows = rows.assign(patient=_patients(rows))
+    # An unread image of no stated view could be either, so only a study or a time places it.
+    unplaced = (rows["reason"] != "") & (rows[["study", "time", "projection"]] == "").all(axis=1)
+    return _studies(rows[~unplaced]).reindex(rows.index)
+
+
 def check_patient_splits(rows: pd.DataFrame) -> None:
     """Refuses splits that share a patient, since every later score would be inflated."""
     pairs = rows.loc[(rows["patient"] != "") & (rows["split"] != ""), ["patient", "split"]]
