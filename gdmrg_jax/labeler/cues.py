@@ -90,7 +90,7 @@ CUES: dict[Cue, str] = {
     Cue.STOP: r"""
         but | however | although | though | except | while | whereas | ; | with | despite | aside
         apart from | other than | otherwise | besides | there (?:is|are|has|have|remains?)
-        after | following | status post | s p | because | given | by
+        after | following | status post | s p | because | given | by | positive(?= and )
         post(?= (?:\w+ ){1,3}(?:placement|insertion|removal))
     """,
     Cue.COMMA: r",",
