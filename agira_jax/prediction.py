@@ -41,8 +41,10 @@ def predict(
     """For each image: `image`, then `probabilities` and perhaps `heatmaps`, or else `error`."""
     files = find_images(paths)
     results: list[dict[str, Any]] = [{"image": str(file)} for file in files]
+    # The numbers keep apart the names that `_slug`, or the file system, would make equal.
+    endings = [f"{number}-{_slug(finding)}" for number, finding in enumerate(prompts, 1)]
     pictures = [
-        [f"{number:04}-{_slug(file.stem)}-{_slug(finding)}.png" for finding in prompts]
+        [f"{number:04}-{_slug(file.stem)}-{ending}.png" for ending in endings]
         for number, file in enumerate(files, 1)
     ]
     if heatmaps:
@@ -78,4 +80,5 @@ def format_table(results: Sequence[Mapping[str, Any]], findings: Sequence[str]) 
 
 
 def _slug(name: str) -> str:
-    return re.sub(r"\W+", "_", name)[:80]
+    # File systems limit a name's bytes, not its characters.
+    return re.sub(r"\W+", "_", name).encode()[:80].decode(errors="ignore")
