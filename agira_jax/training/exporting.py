@@ -13,6 +13,7 @@ from agira_jax.core.training.run_data import reopen_data
 from agira_jax.core.training.run_folder import RunFolder, read_run
 from agira_jax.core.training.task import TrainState
 from agira_jax.core.weights.export_folder import check_destination
+from agira_jax.core.weights.hub import shareable_name
 from agira_jax.core.weights.mapping import overlay
 from agira_jax.inference import Model
 from agira_jax.model import alta
@@ -65,8 +66,7 @@ def export_state(
     trained = dataclasses.replace(
         start,
         weights=dataclasses.replace(start.weights, params=params),
-        # An export is for sharing, and a path is private.
-        settings=change(start.settings, {"data.path": ""}),
+        settings=_without_paths(start.settings),
     )
     logged = next((row for row in read_metrics(run.path) if row["step"] == step), {})
     metrics = {name: value for name, value in logged.items() if name.startswith(("val_", "loss"))}
@@ -83,6 +83,17 @@ def export_alta(
     trained = alta.read_alta(file, text_model or ModelSettings.text_weights)
     say(alta.LICENCE)
     return _write(trained, Path(out), alta.DATA, {}, alta.LICENCE, extras)
+
+
+def _without_paths(settings: Settings) -> Settings:
+    """An export is for sharing, and a path is private."""
+    sources = {
+        "init_from": settings.init_from,
+        "model.image_weights": settings.model.image_weights,
+        "model.text_weights": settings.model.text_weights,
+    }
+    names = {key: shareable_name(source) for key, source in sources.items()}
+    return change(settings, {"data.path": "", **names})
 
 
 def _write(

@@ -1,12 +1,14 @@
 """From a run's checkpoint to an export."""
 
+import dataclasses
+import operator
 import os
 from pathlib import Path
 
 import jax
 import numpy as np
 
-from agira_jax.core.config import Changes, from_dict
+from agira_jax.core.config import Changes, change, from_dict
 from agira_jax.core.training.checkpoints import restore
 from agira_jax.core.training.fingerprint import Fingerprint
 from agira_jax.core.training.metrics_log import read_metrics
@@ -15,6 +17,7 @@ from agira_jax.core.training.run_data import reopen_data
 from agira_jax.core.training.run_folder import RunFolder, read_run
 from agira_jax.core.training.task import TrainState, Tree
 from agira_jax.core.weights.export_folder import check_destination, read_export, write_export
+from agira_jax.core.weights.hub import shareable_name
 from agira_jax.core.weights.model_card import ModelCard
 from agira_jax.core.weights.stablehlo import serialise
 from gdmrg_jax.config import Config
@@ -26,6 +29,7 @@ from gdmrg_jax.model.gdmrg import Gdmrg
 from gdmrg_jax.training.start import initial_model
 from gdmrg_jax.training.task import learns
 
+_SOURCES = ("init_from", "encoder.pretrained", "decoder.pretrained", "graph.glove", "data.labeler")
 _LIMITS = (
     "A fluent report can miss a finding or invent one, with its side, size and history. The model "
     "sees one image and no earlier study.",
@@ -79,6 +83,7 @@ def export_state(
 ) -> Path:
     """Exports a state, with the thresholds of the last validation up to its step."""
     step = int(state.step)
+    blueprint = dataclasses.replace(blueprint, config=_without_paths(blueprint.config))
     variables = {"params": merge(state.params, frozen), "batch_stats": state.extras["batch_stats"]}
     thresholds = [round(value, 6) for value in state.extras["thresholds"].tolist()]
     config = blueprint.to_dict() | {"thresholds": dict(zip(LABELS, thresholds, strict=True))}
@@ -96,6 +101,12 @@ def export_state(
         limits=_LIMITS,
     )
     return write_export(out, SYSTEM, variables, config, files, card, overwrite)
+
+
+def _without_paths(config: Config) -> Config:
+    """An export is for sharing, and a path is private."""
+    names = {key: shareable_name(operator.attrgetter(key)(config)) for key in _SOURCES}
+    return change(config, names)
 
 
 def _image_encoder(blueprint: Blueprint, variables: Tree) -> bytes:

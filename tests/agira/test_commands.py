@@ -16,6 +16,7 @@ from agira_jax.core.data.demo import demo_dataset
 from agira_jax.core.data.preparation import prepare
 from agira_jax.core.training.metrics_log import read_metrics
 from agira_jax.model.exported import read_trained
+from agira_jax.training.run import run_training
 from tests.agira.tiny import FLAGS, TINY, assert_trees_close, tiny_settings, tiny_start
 
 
@@ -109,6 +110,16 @@ def test_predict_keeps_going_past_a_bad_file(run, model, films, tmp_path, capsys
     assert f"{expected[0]:.3f}" in capsys.readouterr().out
 
 
+def test_every_image_and_prompt_has_a_heat_map_of_its_own(run, films, tmp_path):
+    copy = shutil.copy(films / "2.png", tmp_path / "0.png")
+    prompts = [f"--prompt={text}" for text in ("edema?", "edema!", "\u6c34\u816b" * 50)]
+    images = [str(films / "0.png"), str(copy)]
+    predict.main([f"--model={run}", *prompts, f"--heatmaps={tmp_path}/maps", *images])
+    names = sorted(path.name for path in (tmp_path / "maps").iterdir())
+    assert len(names) == 6
+    assert names[3:5] == ["0002-0-1-edema_.png", "0002-0-2-edema_.png"]
+
+
 def test_an_unfinished_run_exports_the_same_model(run, model, tmp_path):
     unfinished = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns("export"))
     with pytest.raises(UserError, match="kept for the model that the run ends with"):
@@ -168,6 +179,26 @@ def test_stablehlo_and_embeddings_serve_other_programs(run, model, dataset, tmp_
 def test_training_starts_from_an_export(run):
     start, _, _ = tiny_start(tiny_settings(init_from=str(run)))
     assert_trees_close(start.weights.params, read_trained(run).weights.params, 0)
+
+
+def test_an_export_holds_no_local_path_and_its_run_still_resumes(run, tmp_path):
+    changes = {"model.image_weights": f"{tmp_path}/vit.pth", "model.text_weights": "owner/bert@v1"}
+    settings = tiny_settings(init_from=str(run / "export"), train__steps=1, **changes)
+    second = run_training(settings, tmp_path / "run")[0].path
+    for name in ("config.json", "README.md"):
+        assert str(tmp_path.parent) not in (second / "export" / name).read_text()
+    stored = read_trained(second).settings
+    names = stored.init_from, stored.model.image_weights, stored.model.text_weights
+    assert names == ("export", "vit.pth", "owner/bert@v1")
+
+    fingerprint = read_trained(second).fingerprint
+    export.main([f"--workdir={second}", f"--out={tmp_path}/finished"])
+    shutil.rmtree(second / "export")
+    export.main([f"--workdir={second}", f"--out={tmp_path}/unfinished"])
+    run_training(settings, second)
+    for folder in (tmp_path / "finished", tmp_path / "unfinished", second):
+        assert agira_jax.load(folder).fingerprint == fingerprint
+    tiny_start(tiny_settings(init_from=str(second)))
 
 
 def test_overwrite_does_not_delete_what_the_run_starts_from(run):

@@ -1,6 +1,8 @@
 """Training from start to export."""
 
+import dataclasses
 import json
+import operator
 import os
 import shutil
 import subprocess
@@ -11,17 +13,20 @@ import numpy as np
 import pytest
 
 import gdmrg_jax
+from agira_jax.core.config import change
 from agira_jax.core.data.preparation import prepare
 from agira_jax.core.errors import UserError
 from agira_jax.core.training import run_data
 from agira_jax.core.training.checkpoints import restore
 from agira_jax.core.training.metrics_log import read_metrics
+from agira_jax.core.training.partition import split
 from agira_jax.core.training.run_folder import read_run
 from gdmrg_jax import export
 from gdmrg_jax.data.views import cut_views, on_canvases
 from gdmrg_jax.decoding import generation
+from gdmrg_jax.training.exporting import export_state
 from gdmrg_jax.training.run import run_training
-from gdmrg_jax.training.task import build_task
+from gdmrg_jax.training.task import build_task, learns
 from tests.data.trees import write_mimic
 from tests.gdmrg import tiny
 
@@ -118,6 +123,24 @@ def test_training_can_start_from_an_export(run):
     other = tiny.config("demo,no_dse", init_from=run / "export")
     with pytest.raises(UserError, match=r"--config\.classifier\.dse=True"):
         build_task(other, open_data(other))
+
+
+def test_an_export_holds_no_local_path(run, tmp_path):
+    folder = shutil.copytree(run, tmp_path / "run")
+    model, private = gdmrg_jax.load(run), tmp_path / "private"
+    keys = ("init_from", "encoder.pretrained", "decoder.pretrained", "graph.glove", "data.labeler")
+    config = change(model.config, {key: str(private / key) for key in keys})
+    blueprint = dataclasses.replace(model.blueprint, config=config)
+    out, opened = tmp_path / "model", read_run(folder, "gdmrg")
+    _, frozen = split(model.variables["params"], lambda path: learns(path, config))
+    export_state(blueprint, frozen, state_at(run, 12), opened, out)
+    for name in ("config.json", "README.md"):
+        assert str(tmp_path) not in (out / name).read_text()
+    assert operator.attrgetter(*keys)(gdmrg_jax.load(out).config) == keys
+
+    shutil.copytree(out, folder / "export", dirs_exist_ok=True)
+    export.main([f"--workdir={folder}", f"--out={tmp_path / 'again'}", "--step=12"])
+    assert gdmrg_jax.load(tmp_path / "again").fingerprint == gdmrg_jax.load(out).fingerprint
 
 
 def test_a_frozen_encoder_is_recalibrated_and_its_features_are_those_of_inference():

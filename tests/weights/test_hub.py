@@ -64,3 +64,12 @@ def test_no_network_fails_and_says_how_to_use_a_folder(use_endpoint, monkeypatch
             UserError, match=r"download failed.*hf download lab/model.*local folder"
         ):
             hub.locate("lab/model")
+
+
+def test_only_a_local_path_is_cut_to_its_last_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine" / "bert").mkdir(parents=True)
+    for local in (f"{tmp_path}/mine/bert/", "mine/bert", "../gone/bert", "~/bert", "bert"):
+        assert hub.shareable_name(local) == "bert"
+    for whole in ("", "google-bert/bert-base-uncased", "owner/name@refs/pr/1"):
+        assert hub.shareable_name(whole) == whole

@@ -90,6 +90,14 @@ class Repository:
         )
 
 
+def shareable_name(name_or_path: str) -> str:
+    """Returns a Hub name whole, and of a local path, which is private, only the last name."""
+    path = os.path.expanduser(name_or_path)  # noqa: PTH111
+    if not path or (Repository.parse(path) and not Path(path).exists()):
+        return name_or_path
+    return Path(os.path.abspath(path)).name  # noqa: PTH100
+
+
 def locate(name_or_path: str | os.PathLike[str]) -> Pretrained:
     """Finds a weights file, a model folder, or `owner/name[@revision]` on the Hub.
 
