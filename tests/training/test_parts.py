@@ -81,6 +81,13 @@ def test_features_are_resumed_shared_and_sent_by_path(tmp_path, monkeypatch):
         cached_features(["trunk", 2], 10, lambda rows: values[rows] * 1e6)
 
 
+def test_another_release_computes_its_own_features(tmp_path, monkeypatch):
+    monkeypatch.setenv("AGIRA_CACHE", str(tmp_path))
+    cached_features("trunk", 2, np.zeros_like)
+    monkeypatch.setattr("agira_jax.core.training.feature_cache.__version__", "next")
+    assert cached_features("trunk", 2, np.ones_like)[:].tolist() == [1, 1]
+
+
 @pytest.mark.parametrize("terminal", [True, False])
 def test_progress_is_a_bar_in_a_terminal_and_plain_lines_elsewhere(monkeypatch, terminal):
     screen = Console(file=io.StringIO(), force_terminal=terminal, width=100, _environ={})

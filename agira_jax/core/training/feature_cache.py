@@ -12,6 +12,7 @@ from typing import Any
 import filelock
 import numpy as np
 
+from agira_jax import __version__
 from agira_jax.core.cache import cache_directory
 from agira_jax.core.console import say, track
 from agira_jax.core.errors import UserError
@@ -53,7 +54,9 @@ def cached_features(
     """
     if count < 1:
         raise ValueError("there are no rows to compute features for")
-    name = hashlib.sha256(json.dumps([key, count], sort_keys=True, default=str).encode())
+    # Another release may compute other features from the same inputs.
+    identity = json.dumps([__version__, key, count], sort_keys=True, default=str)
+    name = hashlib.sha256(identity.encode())
     folder = cache_directory() / "features" / name.hexdigest()[:24]
     values, progress = folder / "values.float16", folder / "features.json"
     try:
