@@ -57,6 +57,14 @@ def test_a_signal_saves_and_exits(tmp_path, unbroken, name, status, workers):
     assert_same_run(tmp_path, unbroken)
 
 
+@pytest.mark.parametrize("step", [12, 24])
+def test_a_validation_that_outlasts_the_grace_time_loses_one_step(tmp_path, unbroken, step):
+    assert run_process(tmp_path, "fault=grace_ends", f"at={step}").status == -signal.SIGKILL
+    assert load_newest(tmp_path / "checkpoints").step == step - 1
+    run_toy(tmp_path)
+    assert_same_run(tmp_path, unbroken)
+
+
 def test_a_kill_during_a_save_leaves_the_last_checkpoint(tmp_path, unbroken):
     assert run_process(tmp_path, "fault=kill_in_save", "at=16").status == -signal.SIGKILL
     assert (tmp_path / "checkpoints" / "partial-16" / "state").is_dir()

@@ -142,6 +142,12 @@ def main(workdir, *arguments):
             os.killpg(os.getpid(), getattr(signal, fault))  # As from a terminal: workers too.
         if int(state.step) == at and fault in ("SIGKILL", "SIGTERM_alone"):
             os.kill(os.getpid(), getattr(signal, fault.removesuffix("_alone")))
+        if int(state.step) == at and fault == "grace_ends":
+            os.kill(os.getpid(), signal.SIGTERM)
+            saved, deadline = Path(workdir, "checkpoints", str(at - 1)), time.monotonic() + 30
+            while not saved.exists() and time.monotonic() < deadline:
+                time.sleep(0.01)
+            os.kill(os.getpid(), signal.SIGKILL)
         if int(state.step) == at and fault == "full_disk":
             fill_disk(Path(workdir))
         return validate(state, frozen)

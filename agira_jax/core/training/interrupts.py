@@ -1,12 +1,15 @@
 """SIGTERM and Ctrl-C, held back until the run has saved."""
 
+import concurrent.futures
 import contextlib
 import dataclasses
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import NoReturn
+
+_POLL_SECONDS = 0.1
 
 
 @dataclasses.dataclass
@@ -35,6 +38,27 @@ def deferred_signals() -> Iterator[StopRequest]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def on_request(request: StopRequest, action: Callable[[], None]) -> Iterator[None]:
+    """Calls `action` in another thread if the run is asked to stop while the block runs."""
+    ended = threading.Event()
+
+    # A signal handler could not do this itself: it may have interrupted the holder of a lock.
+    def watch() -> None:
+        while not ended.wait(_POLL_SECONDS):
+            if request.number:
+                action()
+                return
+
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        watcher = pool.submit(watch)
+        try:
+            yield
+        finally:
+            ended.set()
+    watcher.result()
 
 
 def obey(number: int) -> NoReturn:

@@ -169,13 +169,16 @@ class _Loop:
     def _after_step(self, stage: Stage) -> None:
         task, step = self.task, self.step
         last = step == task.stages[-1].until
-        validating = task.validate is not None and (last or _due(step, task.validate_every))
+        validating = self._validates(step)
         saving = step == stage.until or _due(step, self.settings.checkpoint_every)
         logging = validating or last or step == 1 or _due(step, self.settings.log_every)
         if logging:
             values = self.recorder.read()
             if validating:
-                results = self._validate()
+                # A validation can outlast a job's grace time. This step's state is not final until
+                # it ends, so a signal meanwhile saves the step before, which resumes exactly.
+                with self.recorder.saving_spare_on(self.stop):
+                    results = self._validate()
                 values |= {f"val_{name.removeprefix('val_')}": x for name, x in results.items()}
                 if task.best_metric and task.best_metric in results:
                     saving |= self.recorder.is_best(step, results[task.best_metric])
@@ -188,6 +191,12 @@ class _Loop:
             number := hosts.largest(self.stop.number)
         ):
             self._save_and_exit(number)
+        if not last and self._validates(step + 1):
+            self.recorder.keep_spare(self.state)
+
+    def _validates(self, step: int) -> bool:
+        last = step == self.task.stages[-1].until
+        return self.task.validate is not None and (last or _due(step, self.task.validate_every))
 
     def _validate(self) -> dict[str, float]:
         assert self.task.validate is not None

@@ -1,9 +1,10 @@
 """What a run writes as it goes: its logs and, in the background, its checkpoints."""
 
 import concurrent.futures
+import contextlib
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ import numpy as np
 from agira_jax.core.errors import UserError
 from agira_jax.core.training import checkpoints
 from agira_jax.core.training.devices import local, to_host
+from agira_jax.core.training.interrupts import StopRequest, on_request
 from agira_jax.core.training.metrics_log import MetricsLog
 from agira_jax.core.training.run_folder import RunFolder
 from agira_jax.core.training.task import Metrics, TrainState
@@ -28,6 +30,7 @@ class Recorder:
         self._unread: dict[int, Metrics] = {}
         self._writer = concurrent.futures.ThreadPoolExecutor(1)
         self._writing: concurrent.futures.Future[None] | None = None
+        self._spare: TrainState | None = None
 
     def __enter__(self) -> "Recorder":
         return self
@@ -77,7 +80,28 @@ class Recorder:
         if self._log is None or step == self._saved:
             return
         self.wait()
-        copy = to_host(state)
+        self._write(step, to_host(state))
+
+    @contextlib.contextmanager
+    def saving_spare_on(self, stop: StopRequest) -> Iterator[None]:
+        """Saves the spare state if `stop` comes during the block, which must record nothing."""
+        spare, self._spare = self._spare, None
+
+        def save() -> None:
+            if spare is not None and int(spare.step) != self._saved:
+                self.wait()
+                self._write(int(spare.step), spare)
+
+        with on_request(stop, save):
+            yield
+
+    def keep_spare(self, state: TrainState) -> None:
+        """Copies a state to the host, where it outlives the next step."""
+        if self._log:
+            self._spare = to_host(state)
+
+    def _write(self, step: int, copy: TrainState) -> None:
+        assert self._log is not None
         for name, weight in named_leaves(copy.params).items():
             if not np.isfinite(weight).all():
                 raise self._diverged(f"weight {name} after step {step}")
