@@ -8,7 +8,7 @@ from PIL import Image
 from agira_jax.core.data import masks
 from agira_jax.core.data.images import stored_pixels
 from agira_jax.core.data.jobs import FileJob
-from agira_jax.core.data.rle import decode_runs, encode_runs
+from agira_jax.core.data.rle import decode_runs
 from agira_jax.core.errors import UserError
 from agira_jax.data.crops import crop_boxes
 from tests.data.trees import picture, run_length_code, write_image
@@ -36,8 +36,7 @@ def test_runs_start_at_one_and_go_along_the_rows():
 
 
 @given(ANY_MASK)
-def test_the_codec_agrees_with_the_definition(mask):
-    assert encode_runs(mask) == run_length_code(mask)
+def test_decoding_agrees_with_the_definition(mask):
     np.testing.assert_equal(decode_runs(run_length_code(mask), *mask.shape), mask)
 
 

@@ -7,9 +7,10 @@ import pytest
 from agira_jax.core.data.images import read_image
 from agira_jax.core.data.masks import tight_box
 from agira_jax.core.data.preparation import prepare
-from agira_jax.core.data.rle import decode_runs, encode_runs
+from agira_jax.core.data.rle import decode_runs
 from agira_jax.core.data.studies import link_studies
 from agira_jax.data.cohort import select_cohort
+from tests.data.trees import run_length_code
 
 
 def test_dicom_polarity(shared_data):
@@ -23,7 +24,7 @@ def test_dicom_polarity(shared_data):
 def test_chexmask_rows_decode_with_the_left_lung_on_the_right(shared_data):
     for row in pd.read_csv(shared_data / "chexmask" / "ChestX-Ray8.csv").to_dict("records"):
         left, right = (decode_runs(row[f"{side} Lung"], 1024, 1024) for side in ("Left", "Right"))
-        assert encode_runs(left) == row["Left Lung"]
+        assert run_length_code(left) == row["Left Lung"]
         assert tight_box(left)[0] > tight_box(right)[0] + 0.2
 
 

@@ -53,7 +53,7 @@ def write_table(path, rows, **options):
 
 
 def run_length_code(mask):
-    """CheXmask's code, written out from its definition and not with the project's encoder."""
+    """CheXmask's code, written out from its definition."""
     runs = []
     for position in (np.flatnonzero(mask) + 1).tolist():
         if runs and runs[-2] + runs[-1] == position:

@@ -9,13 +9,6 @@ from agira_jax.core.data.intensity import check_pixel_count
 from agira_jax.core.errors import UserError
 
 
-def encode_runs(mask: Bool[np.ndarray, "H W"]) -> str:
-    """Returns the code of a mask."""
-    runs = np.flatnonzero(np.diff(mask.ravel().astype(bool), prepend=False, append=False)) + 1
-    runs[1::2] -= runs[::2]
-    return " ".join(map(str, runs.tolist()))
-
-
 def decode_runs(code: str, height: int, width: int) -> Bool[np.ndarray, "H W"]:
     """Returns the mask of a code, and refuses one that does not fit the shape."""
     if height < 1 or width < 1:
