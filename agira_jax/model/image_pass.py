@@ -55,7 +55,13 @@ def encode_states(network: Network, settings: Settings, part: Part, key: Array) 
     keys = masking.study_keys(key, part["place"][study], state)
     order = masking.patch_order(keys, tokens.shape[1] - 1)
     visible = masking.keep_visible(tokens, order, settings.loss.image_mask_ratio)
-    cls, encoded = network.encode_image(visible, state, all_rows=reconstruct)
+    hidden = network.image.middle(network.in_state(visible, state))
+    if reconstruct and "other" in part:
+        # Only the images that are reconstructed need more of the last block than CLS.
+        cls, encoded = network.summarise(hidden[:count], all_rows=True)
+        cls = jnp.concatenate([cls, network.summarise(hidden[count:])[0]])
+    else:
+        cls, encoded = network.summarise(hidden, all_rows=reconstruct)
 
     members = jnp.arange(count)[:, None] == study  # an empty slot is nobody's
     laterals = members & (state == LATERAL)
@@ -64,9 +70,9 @@ def encode_states(network: Network, settings: Settings, part: Part, key: Array) 
 
     loss = jnp.zeros(())
     if reconstruct:
-        predicted = network.decoder(encoded[:count], order[:count])
-        hidden = order[:count, visible.shape[1] - 1 :, None]
-        target = jnp.take_along_axis(pixel_targets(frontal, shape), hidden, 1)
+        predicted = network.decoder(encoded, order[:count])
+        masked = order[:count, visible.shape[1] - 1 :, None]
+        target = jnp.take_along_axis(pixel_targets(frontal, shape), masked, 1)
         loss = losses.masked_image_loss(predicted, target, jnp.ones(target.shape[:2], bool))
     return States(mean_cls, lateral, laterals.any(1), loss)
 

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from agira_jax.core.nn.bert import Bert, BertShape
-from agira_jax.core.nn.layers import Dense, Dtype, gelu, layer_norm
+from agira_jax.core.nn.layers import Dense, LayerNorm, gelu
+from agira_jax.core.nn.products import Dtype
 from agira_jax.model.pixel_decoder import PixelDecoder
 from agira_jax.model.sensor import AnatomySensor
 from agira_jax.model.vit import Vit, VitShape
@@ -58,7 +59,7 @@ class ProjectionHead(nn.Module):
             spread = self.param("spread", nn.initializers.ones, x.shape[-1:])
             x = (x - jax.lax.stop_gradient(centre)) / jax.lax.stop_gradient(spread)
         hidden = gelu(Dense(self.size, name="hidden")(x))
-        return Dense(self.size, name="output")(layer_norm(1e-12, jnp.float32, "norm")(hidden))
+        return Dense(self.size, name="output")(LayerNorm(1e-12, jnp.float32, name="norm")(hidden))
 
 
 class Network(nn.Module):

@@ -4,7 +4,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from agira_jax.core.nn.layers import Dense, Dtype, layer_norm
+from agira_jax.core.nn.layers import Dense, LayerNorm
+from agira_jax.core.nn.products import Dtype
 from agira_jax.model.vit import Block, VitShape, fit_positions, sine_positions, to_patches
 
 
@@ -36,7 +37,7 @@ class PixelDecoder(nn.Module):
         sizes = (width, shape.decoder_heads, shape.decoder_hidden, shape.epsilon, self.dtype)
         for number in range(shape.decoder_layers):
             x = block(*sizes, name=f"blocks_{number}")(x, False)
-        x = layer_norm(shape.epsilon, self.dtype, "norm")(x[:, seen:])
+        x = LayerNorm(shape.epsilon, self.dtype, name="norm")(x[:, seen:])
         return Dense(3 * shape.target_patch**2, self.dtype, name="predict")(x)
 
 

@@ -3,7 +3,10 @@
 import flax.linen as nn
 from jaxtyping import Array, Float
 
-from agira_jax.core.nn.layers import Dense, Dtype, gelu, layer_norm
+from agira_jax.core.nn.layers import Dense, LayerNorm, gelu, standardise
+from agira_jax.core.nn.products import Dtype, linear
+
+_EPSILON = 1e-6
 
 
 class AnatomySensor(nn.Module):
@@ -20,8 +23,15 @@ class AnatomySensor(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "*leading D"]) -> Float[Array, "*leading D"]:
         width = x.shape[-1]
+        hidden = max(1, round(width * self.ratio))
+        down, down_bias = Dense(hidden, name="down").weights(width)
+        up, up_bias = Dense(width, name="up").weights(hidden)
+        # The norm's weights and η are folded into the two small matrices. Their gradients then
+        # come from those of the matrices, and not from sums over every token.
         if self.own_norm:
-            x = layer_norm(1e-6, self.dtype, "norm")(x)
-        hidden = gelu(Dense(max(1, round(width * self.ratio)), self.dtype, name="down")(x))
+            gain, shift = LayerNorm(_EPSILON, name="norm").weights(width)
+            down, down_bias = gain[:, None] * down, down_bias + (shift[:, None] * down).sum(0)
+            x = standardise(x, _EPSILON)
         scale = self.param("scale", nn.initializers.zeros, ())
-        return scale.astype(self.dtype) * Dense(width, self.dtype, name="up")(hidden)
+        x = gelu(linear(x, down, down_bias, self.dtype))
+        return linear(x, scale * up, scale * up_bias, self.dtype)

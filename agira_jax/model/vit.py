@@ -11,7 +11,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from agira_jax.core.nn.attention import Attention
-from agira_jax.core.nn.layers import Dense, Dtype, gelu, layer_norm
+from agira_jax.core.nn.layers import Dense, LayerNorm, gelu
+from agira_jax.core.nn.products import Dtype
 from agira_jax.model.sensor import AnatomySensor
 
 
@@ -73,9 +74,9 @@ class Block(nn.Module):
     sensor: Callable[[], AnatomySensor] | None = None
 
     def setup(self) -> None:
-        self.attention_norm = layer_norm(self.epsilon, self.dtype)
+        self.attention_norm = LayerNorm(self.epsilon, self.dtype)
         self.attention = Attention(self.width, self.heads, self.dtype)
-        self.feedforward_norm = layer_norm(self.epsilon, self.dtype)
+        self.feedforward_norm = LayerNorm(self.epsilon, self.dtype)
         self.expand = Dense(self.hidden, self.dtype)
         self.contract = Dense(self.width, self.dtype)
         if self.sensor:
@@ -123,7 +124,7 @@ class Vit(nn.Module):
             block(*sizes, self.sensor if number >= self.stem_blocks else None)
             for number in range(shape.layers)
         ]
-        self.norm = layer_norm(shape.epsilon, self.dtype)
+        self.norm = LayerNorm(shape.epsilon, self.dtype)
 
     def stem(self, images: Float[Array, "B S S"]) -> Float[Array, "B L D"]:
         """Tokens, CLS first, as the first block with sensors gets them."""

@@ -6,7 +6,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from agira_jax.core.nn.layers import Dense, dropout, layer_norm
+from agira_jax.core.nn.dropout import dropout
+from agira_jax.core.nn.layers import Dense, LayerNorm
 from gdmrg_jax.config import ClassifierConfig, GraphConfig
 from gdmrg_jax.labeler import LABELS, STATES
 from gdmrg_jax.model.encoder import adaptive_pool
@@ -68,7 +69,7 @@ class Classifier(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, shape)
         state_logits = jnp.einsum("be,cse->bcs", x, weights) + bias
 
-        hidden = layer_norm(1e-5, jnp.float32, "norm")(Dense(config.width, name="hidden")(x))
+        hidden = LayerNorm(1e-5, jnp.float32, name="norm")(Dense(config.width, name="hidden")(x))
         condition = dropout(self, nn.relu(hidden), config.dropout, train)
         # The bias starts at 0, not at the prior: T-ASL gives no gradient below its truncation.
         logits = Dense(len(LABELS), kernel_init=_LINEAR, name="auxiliary")(condition)

@@ -8,7 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from agira_jax.core.nn.layers import Dense, Dtype, batched_product, dropout, gelu, layer_norm
+from agira_jax.core.nn.dropout import dropout
+from agira_jax.core.nn.layers import Dense, LayerNorm, gelu
+from agira_jax.core.nn.products import Dtype, product
 from gdmrg_jax.config import FusionConfig
 
 
@@ -34,7 +36,7 @@ class SingleQueryAttention(nn.Module):
     def __call__(
         self, condition: Float[Array, "B E"], patches: Float[Array, "B N D"]
     ) -> tuple[Float[Array, "B D"], Float[Array, "B H N"]]:
-        product = functools.partial(batched_product, dtype=self.dtype)
+        multiply = functools.partial(product, dtype=self.dtype)
 
         batch, _, width = patches.shape
         size = width // self.heads
@@ -44,9 +46,9 @@ class SingleQueryAttention(nn.Module):
         value_bias = self.param("value_bias", nn.initializers.zeros, (width,))
 
         query = Dense(width, self.dtype, name="query")(condition).reshape(batch, self.heads, size)
-        folded = product("bhe,hed->bhd", query, key) * size**-0.5
-        weights = jax.nn.softmax(product("bhd,bnd->bhn", folded, patches))
-        mixed = product("bhd,hde->bhe", product("bhn,bnd->bhd", weights, patches), value)
+        folded = multiply("bhe,hed->bhd", query, key) * size**-0.5
+        weights = jax.nn.softmax(multiply("bhd,bnd->bhn", folded, patches))
+        mixed = multiply("bhd,hde->bhe", multiply("bhn,bnd->bhd", weights, patches), value)
         output = Dense(width, self.dtype, name="output")
         return output(mixed.reshape(batch, width) + value_bias), weights
 
@@ -76,11 +78,11 @@ class Dgsa(nn.Module):
         context, weights = attention(condition, patches)
         # The residual is V. Were it the query, all N rows would be equal.
         hidden = patches + dropout(self, context, config.dropout, train)[:, None]
-        hidden = layer_norm(1e-5, self.dtype, "attention_norm")(hidden)
+        hidden = LayerNorm(1e-5, self.dtype, name="attention_norm")(hidden)
         expanded = gelu(Dense(config.hidden, self.dtype, name="expand")(hidden))
         change = Dense(width, self.dtype, name="contract")(expanded)
         hidden = hidden + dropout(self, change, config.dropout, train)
-        attended = layer_norm(1e-5, self.dtype, "output_norm")(hidden)
+        attended = LayerNorm(1e-5, self.dtype, name="output_norm")(hidden)
 
         pooled = jnp.concatenate([x.mean(1, jnp.float32) for x in (patches, attended)], -1)
         pooled = nn.relu(Dense(config.gate_hidden, name="gate_hidden")(pooled))

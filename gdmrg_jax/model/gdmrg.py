@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from agira_jax.core.nn.bert import Bert, BertShape
-from agira_jax.core.nn.layers import Dtype
+from agira_jax.core.nn.products import Dtype
 from gdmrg_jax.config import Config
 from gdmrg_jax.model.classifier import Classifier, Diagnosis
 from gdmrg_jax.model.dgsa import Dgsa, Fusion

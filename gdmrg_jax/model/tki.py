@@ -7,7 +7,7 @@ import jraph
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from agira_jax.core.nn.layers import dropout
+from agira_jax.core.nn.dropout import dropout
 from gdmrg_jax.config import GraphConfig
 from gdmrg_jax.labeler import LABELS, STATES
 from gdmrg_jax.model.graph import Edges, adjacency

@@ -8,7 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from agira_jax.core.nn.layers import Dense, Dtype, batched_product, dropout
+from agira_jax.core.nn.dropout import dropout
+from agira_jax.core.nn.layers import Dense, softmax
+from agira_jax.core.nn.products import Dtype, product
 
 
 class KeyValues(NamedTuple):
@@ -48,10 +50,10 @@ class Attention(nn.Module):
     ) -> Float[Array, "B H L S"]:
         """The softmax of the scaled dot products, in float32. `mask` is True where allowed."""
         queries = self._split(self.query(x)) * (self.width // self.heads) ** -0.5
-        scores = batched_product("bhle,bhse->bhls", queries, source.keys, self.dtype)
+        scores = product("bhle,bhse->bhls", queries, source.keys, self.dtype)
         if mask is not None:
-            scores = jnp.where(mask[:, None], scores, -1e30)
-        return jax.nn.softmax(scores)
+            scores = scores + jnp.where(mask[:, None], 0, -1e30)
+        return softmax(scores)
 
     def mix(
         self,
@@ -62,7 +64,7 @@ class Attention(nn.Module):
     ) -> Float[Array, "B L D"]:
         """The weighted values of all heads side by side, before the output projection."""
         weights = dropout(self, self.weights(x, source, mask), self.dropout_rate, train)
-        mixed = batched_product("bhls,bhse->bhle", weights, source.values, self.dtype)
+        mixed = product("bhls,bhse->bhle", weights, source.values, self.dtype)
         return mixed.astype(self.dtype).swapaxes(1, 2).reshape(*x.shape[:2], self.width)
 
     def single_query(
@@ -73,14 +75,14 @@ class Attention(nn.Module):
         The key matrix is applied to the query, and the value matrix to the weighted mean. The key
         bias shifts every score alike, so the softmax drops it.
         """
-        product = functools.partial(batched_product, dtype=self.dtype)
+        multiply = functools.partial(product, dtype=self.dtype)
         keys, values = self.key.variables["params"], self.value.variables["params"]
         by_head = (self.width, self.heads, self.width // self.heads)
         queries = self.query(x).reshape(-1, *by_head[1:]) * by_head[2] ** -0.5
-        folded = product("bhe,dhe->bhd", queries, keys["kernel"].reshape(by_head))
-        weights = jax.nn.softmax(product("bhd,bsd->bhs", folded, source))
-        means = product("bhs,bsd->bhd", weights, source)
-        mixed = product("bhd,dhe->bhe", means, values["kernel"].reshape(by_head))
+        folded = multiply("bhe,dhe->bhd", queries, keys["kernel"].reshape(by_head))
+        weights = jax.nn.softmax(multiply("bhd,bsd->bhs", folded, source))
+        means = multiply("bhs,bsd->bhd", weights, source)
+        mixed = multiply("bhd,dhe->bhe", means, values["kernel"].reshape(by_head))
         return self.output(mixed.reshape(-1, self.width) + values["bias"])
 
     def __call__(

@@ -8,7 +8,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from agira_jax.core.nn.attention import Attention, KeyValues
-from agira_jax.core.nn.layers import Dense, Dtype, dropout, gelu, layer_norm
+from agira_jax.core.nn.dropout import dropout
+from agira_jax.core.nn.layers import Dense, LayerNorm, gelu
+from agira_jax.core.nn.products import Dtype, product
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,13 +40,13 @@ class BertLayer(nn.Module):
     def setup(self) -> None:
         shape = self.shape
         self.attention = Attention(shape.width, shape.heads, self.dtype, shape.attention_dropout)
-        self.attention_norm = layer_norm(shape.epsilon, self.dtype)
+        self.attention_norm = LayerNorm(shape.epsilon, self.dtype)
         if self.decoder:
             self.cross = Attention(shape.width, shape.heads, self.dtype, shape.attention_dropout)
-            self.cross_norm = layer_norm(shape.epsilon, self.dtype)
+            self.cross_norm = LayerNorm(shape.epsilon, self.dtype)
         self.expand = Dense(shape.hidden, self.dtype)
         self.contract = Dense(shape.width, self.dtype)
-        self.output_norm = layer_norm(shape.epsilon, self.dtype)
+        self.output_norm = LayerNorm(shape.epsilon, self.dtype)
         if self.adapter:
             self.attention_adapter = self.adapter()
             self.feedforward_adapter = self.adapter()
@@ -101,13 +103,13 @@ class Bert(nn.Module):
         self.positions = self.param("positions", normal, (shape.positions, shape.width))
         if shape.token_types:
             self.token_types = self.param("token_types", normal, (shape.token_types, shape.width))
-        self.embedding_norm = layer_norm(shape.epsilon, self.dtype)
+        self.embedding_norm = LayerNorm(shape.epsilon, self.dtype)
         layer = nn.remat(BertLayer, static_argnums=(8,)) if self.remat else BertLayer
         self.layers = [
             layer(shape, self.dtype, self.adapter, self.decoder) for _ in range(shape.layers)
         ]
         self.head_dense = Dense(shape.width, self.dtype)
-        self.head_norm = layer_norm(shape.epsilon, self.dtype)
+        self.head_norm = LayerNorm(shape.epsilon, self.dtype)
         self.head_bias = self.param("head_bias", nn.initializers.zeros, (shape.vocabulary,))
 
     def __call__(
@@ -168,8 +170,7 @@ class Bert(nn.Module):
     def logits(self, hidden: Float[Array, "*leading D"]) -> Float[Array, "*leading V"]:
         """The language-model head, in float32."""
         x = self.head_norm(gelu(self.head_dense(hidden))).reshape(-1, self.shape.width)
-        words = self.words.astype(self.dtype)
-        scores = jnp.einsum("kd,vd->kv", x, words, preferred_element_type=jnp.float32)
+        scores = product("kd,vd->kv", x, self.words, self.dtype)
         return (scores + self.head_bias).reshape(*hidden.shape[:-1], -1)
 
 

@@ -1,20 +1,21 @@
-"""Dense, normalisation and dropout layers with PyTorch's numerics.
+"""Dense, normalisation and activation layers with PyTorch's numerics.
+
+Left to autodiff, each of these would keep several arrays of its input's size for the backward
+pass. Here each keeps at most one, which sets both the memory and much of the time of a step.
 
 Axis names, here and everywhere: B batch, L query tokens, S key tokens, D width, H heads,
 E width of a head or of an embedding, N patches, P values of a patch, R regions, V vocabulary.
 """
 
 import functools
-from typing import Any
+import math
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-Dtype = Any
-
-gelu = functools.partial(jax.nn.gelu, approximate=False)
+from agira_jax.core.nn.products import Dtype, linear
 
 
 class Dense(nn.Module):
@@ -22,50 +23,71 @@ class Dense(nn.Module):
 
     features: int
     dtype: Dtype = jnp.float32
-    use_bias: bool = True
     kernel_init: nn.initializers.Initializer = nn.initializers.xavier_uniform()
 
-    @nn.compact
     def __call__(self, x: Float[Array, "*leading D"]) -> Float[Array, "*leading features"]:
-        kernel = self.param("kernel", self.kernel_init, (x.shape[-1], self.features))
-        # XLA's CPU backend is much faster on one matrix than on a batch of them.
-        rows = x.reshape(-1, x.shape[-1]).astype(self.dtype)
-        y = jnp.dot(rows, kernel.astype(self.dtype), preferred_element_type=jnp.float32)
-        if self.use_bias:
-            y = y + self.param("bias", nn.initializers.zeros, (self.features,))
-        return y.astype(self.dtype).reshape(*x.shape[:-1], self.features)
+        return linear(x, *self.weights(x.shape[-1]), self.dtype)
+
+    @nn.compact
+    def weights(self, width: int) -> tuple[Array, Array]:
+        """The kernel and the bias, for a caller that folds something into them."""
+        kernel = self.param("kernel", self.kernel_init, (width, self.features))
+        return kernel, self.param("bias", nn.initializers.zeros, (self.features,))
 
 
-def batched_product(pattern: str, left: Array, right: Array, dtype: Dtype) -> Array:
-    """An einsum with batch axes that multiplies in `dtype` and accumulates in float32."""
+class LayerNorm(nn.Module):
+    """Layer normalisation, computed in float32 and returned in `dtype`."""
 
-    def product(left: Array, right: Array) -> Array:
-        return jnp.einsum(pattern, left, right, preferred_element_type=jnp.float32)
+    epsilon: float
+    dtype: Dtype = jnp.float32
 
-    def widened(left: Array, right: Array) -> Array:
-        return product(left.astype(jnp.float32), right.astype(jnp.float32))
+    def __call__(self, x: Float[Array, "*leading D"]) -> Float[Array, "*leading D"]:
+        scale, bias = self.weights(x.shape[-1])
+        return (standardise(x, self.epsilon) * scale + bias).astype(self.dtype)
 
-    operands = left.astype(dtype), right.astype(dtype)
-    if dtype == jnp.float32:
-        return product(*operands)
-    # XLA's CPU backend has no bfloat16 kernel for some layouts of the backward pass.
-    return jax.lax.platform_dependent(*operands, cpu=widened, default=product)
-
-
-def layer_norm(epsilon: float, dtype: Dtype, name: str | None = None) -> nn.LayerNorm:
-    """LayerNorm with the two-pass variance, which survives BERT's large outliers."""
-    return nn.LayerNorm(epsilon=epsilon, dtype=dtype, use_fast_variance=False, name=name)
+    @nn.compact
+    def weights(self, width: int) -> tuple[Array, Array]:
+        """The scale and the bias, for a caller that folds them into the next layer."""
+        scale = self.param("scale", nn.initializers.ones, (width,))
+        return scale, self.param("bias", nn.initializers.zeros, (width,))
 
 
-def dropout(module: nn.Module, x: Array, rate: float, train: bool) -> Array:
-    """Inverted dropout, drawn from the module's "dropout" stream.
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def standardise(x: Float[Array, "*leading D"], epsilon: float) -> Float[Array, "*leading D"]:
+    """Rows of mean 0 and variance 1, in float32."""
+    return _standardise(x, epsilon)[0]
 
-    Random bits cost more than the arithmetic on a CPU, so each 32-bit word decides two values.
-    """
-    if not train or rate == 0:
-        return x
-    size = x.shape[-1]
-    words = jax.random.bits(module.make_rng("dropout"), (*x.shape[:-1], (size + 1) // 2))
-    halves = jax.lax.bitcast_convert_type(words, jnp.uint16).reshape(*x.shape[:-1], -1)
-    keep = halves[..., :size] >= round(rate * 65536)
-    return jnp.where(keep, x / (1 - rate), 0).astype(x.dtype)
+
+def _standardise(x: Array, epsilon: float) -> tuple[Array, Array]:
+    # The two-pass variance survives BERT's large outliers.
+    x = x.astype(jnp.float32)
+    centred = x - x.mean(-1, keepdims=True)
+    factor = jax.lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + epsilon)
+    return centred * factor, factor
+
+
+@standardise.defjvp
+def _standardise_jvp(epsilon: float, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    (y, factor), change = _standardise(primals[0], epsilon), tangents[0].astype(jnp.float32)
+    along = y * (change * y).mean(-1, keepdims=True)
+    return y, factor * (change - change.mean(-1, keepdims=True) - along)
+
+
+@jax.jit
+@jax.checkpoint
+def gelu(x: Array) -> Array:
+    """The exact GELU. Its slope is computed again in the backward pass."""
+    wide = x.astype(jnp.float32)
+    return (wide * 0.5 * (1 + jax.lax.erf(wide * math.sqrt(0.5)))).astype(x.dtype)
+
+
+@jax.custom_jvp
+def softmax(scores: Float[Array, "*leading S"]) -> Float[Array, "*leading S"]:
+    """The softmax of the last axis."""
+    return jax.nn.softmax(scores)
+
+
+@softmax.defjvp
+def _softmax_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    y, (change,) = softmax(*primals), tangents
+    return y, y * (change - (y * change).sum(-1, keepdims=True))

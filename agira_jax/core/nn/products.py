@@ -1,0 +1,44 @@
+"""Matrix products that round their operands to a precision and accumulate in float32."""
+
+import functools
+import re
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+Dtype = Any
+
+
+def linear(
+    x: Float[Array, "*leading D"], kernel: Float[Array, "D F"], bias: Array, dtype: Dtype
+) -> Float[Array, "*leading F"]:
+    """x W + b, in `dtype`."""
+    # XLA's CPU backend is much faster on one matrix than on a batch of them.
+    y = product("nd,df->nf", x.reshape(-1, x.shape[-1]), kernel, dtype) + bias
+    return y.astype(dtype).reshape(*x.shape[:-1], -1)
+
+
+def product(pattern: str, left: Array, right: Array, dtype: Dtype) -> Array:
+    """An einsum of operands rounded to `dtype`. The result is float32."""
+
+    def direct(left: Array, right: Array) -> Array:
+        return jnp.einsum(pattern, left, right, preferred_element_type=jnp.float32)
+
+    def widened(left: Array, right: Array) -> Array:
+        return direct(left.astype(jnp.float32), right.astype(jnp.float32))
+
+    operands = left.astype(dtype), right.astype(dtype)
+    # XLA's CPU backend has no bfloat16 kernel for some layouts of a batched product's gradient.
+    if dtype == jnp.float32 or (left.ndim == right.ndim == 2 and _cpu_multiplies_bfloat16()):
+        return direct(*operands)
+    return jax.lax.platform_dependent(*operands, cpu=widened, default=direct)
+
+
+@functools.cache
+def _cpu_multiplies_bfloat16() -> bool:
+    """Without instructions for it, XLA's bfloat16 product runs at 60% of the float32 rate."""
+    listing = Path("/proc/cpuinfo")
+    return listing.exists() and bool(re.search(r"\b(avx512_|amx_)?bf16\b", listing.read_text()))

@@ -1,0 +1,76 @@
+"""The layers with hand-written derivatives, against PyTorch, SciPy and plain autodiff."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+
+from agira_jax.core.nn import layers, products
+from agira_jax.core.nn.dropout import dropout
+
+X, WEIGHTS = np.random.default_rng(0).normal(1, 3, (2, 5, 7, 16)).astype(np.float32)
+FUNCTIONS = {
+    "standardise": lambda x: layers.standardise(x, 1e-3),
+    "gelu": layers.gelu,
+    "softmax": layers.softmax,
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_values_and_gradients_are_pytorchs(name):
+    torch = pytest.importorskip("torch")
+    theirs = {
+        "standardise": lambda x: torch.nn.functional.layer_norm(x, (16,), eps=1e-3),
+        "gelu": torch.nn.functional.gelu,
+        "softmax": lambda x: x.softmax(-1),
+    }
+    x = torch.tensor(X, requires_grad=True)
+    expected = theirs[name](x)
+    expected.backward(torch.tensor(WEIGHTS))
+    value, pull_back = jax.vjp(FUNCTIONS[name], X)
+    np.testing.assert_allclose(value, expected.detach(), atol=1e-5)
+    np.testing.assert_allclose(pull_back(WEIGHTS)[0], x.grad, atol=2e-5)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_the_backward_pass_keeps_one_array(name):
+    kept = jax.tree.leaves(jax.vjp(FUNCTIONS[name], X)[1])
+    assert X.size <= sum(array.size for array in kept) < 1.5 * X.size
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_a_bfloat16_product_rounds_only_its_operands(native, monkeypatch):
+    monkeypatch.setattr(products, "_cpu_multiplies_bfloat16", lambda: native)
+    left, right = (x.astype(jnp.bfloat16).astype(np.float64) for x in (X[0], WEIGHTS[0]))
+    result = products.product("nd,fd->nf", X[0], WEIGHTS[0], jnp.bfloat16)
+    np.testing.assert_allclose(result, left @ right.T, atol=1e-4)
+    assert np.abs(result - X[0] @ WEIGHTS[0].T).max() > 1e-2
+
+
+class Twice(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        return jnp.stack([dropout(self, x, 0.25, True) for _ in range(2)])
+
+
+def dropped(x, seed):
+    return Twice().apply({}, x, rngs={"dropout": jax.random.key(seed)})
+
+
+def test_dropout_is_as_good_as_independent_coins():
+    values = np.array([dropped(jnp.ones((512, 256)), seed) for seed in range(2)])
+    np.testing.assert_allclose(np.unique(values), [0, 4 / 3])
+    kept = values > 0
+    assert stats.binomtest(int(kept.sum()), kept.size, 0.75).pvalue > 1e-3
+    # Another key, another call, another row and another column.
+    for axis, shift in [(0, 1), (1, 1), (2, 1), (2, 64), (3, 1), (3, 2), (3, 64)]:
+        correlation = np.corrcoef(kept.ravel(), np.roll(kept, shift, axis).ravel())[0, 1]
+        assert abs(correlation) < 4 * (kept.size / 2) ** -0.5
+    assert kept.sum(-1).var() == pytest.approx(256 * 0.75 * 0.25, rel=0.1)
+
+
+def test_the_gradient_of_dropout_has_the_same_mask():
+    values, pull_back = jax.vjp(lambda x: dropped(x, 0)[0], jnp.ones((8, 32)))
+    np.testing.assert_array_equal(pull_back(jnp.ones((8, 32)))[0], values)
