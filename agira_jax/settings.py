@@ -94,7 +94,7 @@ class TrainSettings(LoopSettings):
     betas: tuple[float, ...] = (0.9, 0.95)
     micro_batches: int = 0
     remat: bool = False
-    shapes: int = 2
+    shapes: int = 3
     validation_studies: int = 1000
     evaluate: bool = True
 

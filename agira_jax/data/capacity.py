@@ -3,31 +3,33 @@
 import numpy as np
 from jaxtyping import Int
 
+from agira_jax.core.training.buckets import least_padding
+
 # How far above the mean, in standard deviations, the largest shape lies when steps were sampled.
 _HEADROOM = 5
+# The work of a row of text, a masked image and a masked word's logits, in full-size tokens.
+_TOKENS = np.array([128, 50, 0.3])
 
 
 def choose_capacities(
-    demands: Int[np.ndarray, "steps K"], count: int, exhaustive: bool, limit: Int[np.ndarray, " K"]
-) -> Int[np.ndarray, "shapes K"]:
-    """Up to `count` nested shapes, smallest first, each serving an equal share of the steps.
+    demands: Int[np.ndarray, "steps 3"], count: int, exhaustive: bool, limit: Int[np.ndarray, " 3"]
+) -> Int[np.ndarray, "shapes 3"]:
+    """Up to `count` nested shapes, smallest first, that leave few slots empty.
 
     `demands` holds the slots of each kind that some steps need, and `limit` what no step can
     exceed. Unless those are all the steps, the largest shape gets room for worse ones.
     """
-    ordered = demands[np.argsort(_cost(demands), kind="stable")]
-    ends = -(-np.arange(1, count + 1) * len(demands) // count)
-    shapes = np.maximum.accumulate(ordered)[ends - 1]
+    shapes = np.maximum.accumulate(demands[np.argsort(_cost(demands), kind="stable")])
     if not exhaustive:
         rare = np.ceil(demands.mean(0) + _HEADROOM * demands.std(0)).astype(int)
         shapes[-1] = np.minimum(np.maximum(shapes[-1], rare), limit)
-    return shapes
+    return shapes[least_padding(_cost(shapes), count)]
 
 
-def cheapest(demands: Int[np.ndarray, "steps K"]) -> int:
+def cheapest(demands: Int[np.ndarray, "steps 3"]) -> int:
     """The step that fits every shape."""
     return int(np.argmin(_cost(demands)))
 
 
 def _cost(demands: np.ndarray) -> np.ndarray:
-    return (demands / np.maximum(demands.mean(0), 1)).sum(1)
+    return demands @ _TOKENS

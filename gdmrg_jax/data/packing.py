@@ -14,6 +14,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Int
 
+from agira_jax.core.training.buckets import least_padding
 from gdmrg_jax.states import PROMPT_LENGTH
 
 NO_TARGET = -1
@@ -37,13 +38,12 @@ def room_needed(lengths: Int[np.ndarray, " B"], packed: int) -> int:
 def choose_rooms(
     lengths: Int[np.ndarray, " N"], batch_size: int, packed: int, count: int
 ) -> tuple[int, ...]:
-    """At most `count` row sizes. The last holds any batch, and the one before nine in ten."""
+    """At most `count` row sizes. The last holds any batch."""
     generator = np.random.default_rng(0)
     needs = [room_needed(generator.choice(lengths, batch_size), packed) for _ in range(200)]
     largest = room_needed(np.resize(np.sort(lengths)[-batch_size:], batch_size), packed)
-    shares = [1 - 0.1 ** (number / (count - 1)) for number in range(1, count)]
-    rooms = [min(int(np.quantile(needs, share, method="higher")), largest) for share in shares]
-    return tuple(sorted({*rooms, largest}))
+    rooms = np.sort([*np.minimum(needs, largest), largest])
+    return tuple(np.unique(rooms[least_padding(rooms, count)]).tolist())
 
 
 def pack(
