@@ -1,6 +1,8 @@
 """What a command does before its first JAX array."""
 
+import ctypes
 import os
+import platform
 from pathlib import Path
 
 import jax
@@ -8,6 +10,8 @@ import jax
 from agira_jax.core.cache import cache_directory
 from agira_jax.core.console import warn
 from agira_jax.core.training.hosts import join_cluster
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # of glibc's `mallopt`
 
 
 def start_runtime(cluster: bool = True) -> None:
@@ -18,8 +22,25 @@ def start_runtime(cluster: bool = True) -> None:
     if cluster:
         join_cluster()
     _cache_compilations()
+    reuse_step_memory()
     if hint := idle_gpu_hint():
         warn(hint)
+
+
+def reuse_step_memory() -> None:
+    """On a CPU, lets each step reuse the memory of the one before.
+
+    XLA asks for all of a step's memory as one block. glibc would map it anew each time, and the
+    page faults would take a fifth of the step. Only the main thread's heap can keep so large a
+    block, so programs run on the thread that calls them.
+    """
+    if platform.libc_ver()[0] != "glibc" or os.environ.get("AGIRA_RETURN_MEMORY") == "1":
+        return
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    if jax.default_backend() == "cpu":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, -1)
 
 
 def idle_gpu_hint(devices: Path = Path("/dev")) -> str | None:
