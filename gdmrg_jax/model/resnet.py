@@ -4,12 +4,11 @@ import dataclasses
 import functools
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-MOMENTUM = 0.9  # PyTorch's, in Flax's convention
+from gdmrg_jax.model.convolution import ConvNorm
 
 # Depth: (blocks in each stage, whether they are bottlenecks).
 LAYOUTS = {
@@ -45,38 +44,6 @@ class ResNetShape:
     @property
     def stride(self) -> int:
         return 2 ** (self.stages + 1)
-
-
-class ConvNorm(nn.Module):
-    """A convolution and its BatchNorm, with PyTorch's padding and momentum."""
-
-    features: int
-    size: int
-    stride: int = 1
-    initial_scale: float = 1.0
-    dtype: DTypeLike = jnp.float32
-
-    @nn.compact
-    def __call__(self, x: Float[Array, "B H W C"], train: bool) -> Float[Array, "B h w F"]:
-        shape = (self.size, self.size, x.shape[-1], self.features)
-        kernel = self.param("kernel", nn.initializers.he_normal(), shape).astype(self.dtype)
-        x = x.astype(self.dtype)
-        if self.size == 1:
-            x = x[:, :: self.stride, :: self.stride]
-            x = (x.reshape(-1, x.shape[-1]) @ kernel[0, 0]).reshape(*x.shape[:3], self.features)
-        else:
-            padding = [(self.size // 2, self.size // 2)] * 2
-            x = jax.lax.conv_general_dilated(
-                x, kernel, (self.stride,) * 2, padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
-            )
-        return nn.BatchNorm(
-            use_running_average=not train,
-            momentum=MOMENTUM,
-            epsilon=1e-5,
-            scale_init=nn.initializers.constant(self.initial_scale),
-            dtype=self.dtype,
-            name="norm",
-        )(x)
 
 
 class Block(nn.Module):

@@ -11,8 +11,8 @@ from agira_jax.core.training.task import Batch, Tree
 from gdmrg_jax.data.batches import Pictures
 from gdmrg_jax.data.views import cut_views
 from gdmrg_jax.decoding import generation
+from gdmrg_jax.model.convolution import MOMENTUM
 from gdmrg_jax.model.gdmrg import Gdmrg
-from gdmrg_jax.model.resnet import MOMENTUM
 
 _BATCH = 16
 
