@@ -81,7 +81,10 @@ def _extend(
         totals = _forbid_repeats(totals, search.tokens, index, config.no_repeat)
 
     # At most K of the best 2K candidates end here, so K others go on.
-    sums, choices = jax.lax.top_k(totals.reshape(batch, -1), 2 * beams)
+    # Without the barrier, XLA merges the slices below into top_k, and then sorts whole rows.
+    sums, choices = jax.lax.optimization_barrier(
+        jax.lax.top_k(totals.reshape(batch, -1), 2 * beams)
+    )
     parents, chosen = jnp.divmod(choices, vocabulary)
     tokens = search.tokens[images, parents].at[:, :, index].set(chosen)
     ends = (chosen == end) | (index + 1 == config.max_tokens)

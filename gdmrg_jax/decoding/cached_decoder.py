@@ -15,6 +15,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from agira_jax.core.nn.attention import KeyValues
 from agira_jax.core.nn.bert import Bert
+from agira_jax.core.nn.products import Dtype
 from gdmrg_jax.config import DecodingConfig
 from gdmrg_jax.decoding.beam_search import Search, beam_search
 
@@ -43,6 +44,9 @@ def write_reports(
     slots = np.arange(length + beams * config.max_tokens)
     allowed = ~np.isin(np.arange(decoder.shape.vocabulary), forbidden)
 
+    # Stored by output, once for all steps, a kernel meets a few rows a third faster on a CPU.
+    stored = jax.lax.optimization_barrier(_turned(params, decoder.dtype))
+
     def for_each_prompt(x: Array) -> Array:
         return jnp.concatenate([x, x]) if config.guidance else x
 
@@ -56,7 +60,7 @@ def write_reports(
         return jnp.where(allowed, jax.nn.log_softmax(logits), -jnp.inf)
 
     def step(history: _History, tokens: Array, parents: Array, index: Array) -> tuple[Array, Any]:
-        bert = decoder.bind({"params": params})
+        bert = decoder.bind({"params": _turned(stored, decoder.dtype)})
         tokens, parents = for_each_prompt(tokens), for_each_prompt(parents)
         slot = length + beams * index
         inherited = jnp.take_along_axis(history.ancestry, parents[..., None], 1)
@@ -76,3 +80,10 @@ def write_reports(
     cache = jax.tree.map(lambda part: jnp.pad(part, room), written)
     history = _History(cache, jnp.broadcast_to(slots < length, (batch, beams, len(slots))))
     return beam_search(step, history, next_token(bert, hidden[:, -1]), end, config)
+
+
+def _turned(params: Any, dtype: Dtype) -> Any:
+    """The parameters, with each kernel transposed and in the precision of its product."""
+    return jax.tree.map_with_path(
+        lambda path, x: x.T.astype(dtype) if path[-1].key == "kernel" else x, params
+    )

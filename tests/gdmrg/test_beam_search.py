@@ -153,3 +153,15 @@ def test_guidance_equals_its_formula_on_transformers_logits(decoders):
         chosen = scores.argmax(-1, keepdim=True)
         assert found[:, index].tolist() == chosen[:, 0].tolist()
         own, contrast = (own.new_tensor(np.hstack([tokens, chosen])) for tokens in (own, contrast))
+
+
+def test_no_step_sorts_the_vocabulary():
+    def search(first):
+        def step(state, tokens, parents, index):
+            return first[:, None] + tokens[..., None], state
+
+        return beam_search(step, None, first, END, settings(max_tokens=4)).best
+
+    program = jax.jit(search).lower(jnp.zeros((2, 1000))).compile().as_text()
+    assert "f32[2,3000]" in program
+    assert not [line for line in program.splitlines() if " sort(" in line and ",3000]" in line]
