@@ -104,8 +104,9 @@ def initialise_missing(initialise: Any, loaded: Mapping[str, Any], source: str) 
         fresh = jax.tree.leaves(initialise())
         return [fresh[i] for i in missing]
 
-    # It runs once, so optimising it would cost a CPU more than it saves.
-    options = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else {}
+    # It runs once, so for a small model optimising it would cost a CPU more than it saves.
+    hurried = jax.default_backend() == "cpu" and sum(leaves[i].size for i in missing) < 10**7
+    options = {"xla_backend_optimization_level": 0} if hurried else {}
     for i, value in zip(missing, jax.jit(draw, compiler_options=options)(), strict=True):
         leaves[i] = np.asarray(value)
     return jax.tree.unflatten(structure, leaves)
