@@ -3,7 +3,6 @@
 import dataclasses
 import math
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +16,18 @@ from agira_jax.core.config import change
 from agira_jax.core.data.dataset import Dataset
 from agira_jax.core.data.tokenizer import Tokenizer
 from agira_jax.core.nn.resample import Augmentation
-from agira_jax.core.training.devices import make_mesh, replicate, shard_batch
-from agira_jax.core.training.step import initial_state, make_step
-from agira_jax.core.training.task import Task
+from agira_jax.core.training.partition import split
+from agira_jax.core.training.task import Objective, Task, Tree
 from agira_jax.model import encoders, masking
 from agira_jax.model.exported import Trained
+from agira_jax.model.network import TRAINABLE_SETS
 from agira_jax.training.start import starting_point
 from agira_jax.training.task import build_task
 from tools.benchmarks import case
 from tools.benchmarks.agira_baseline import Baseline
 from tools.benchmarks.pipeline import four_state_studies
+from tools.benchmarks.rival import Rival
+from tools.benchmarks.training import median_batch, race_steps
 
 
 def step_float32(options: case.Options) -> dict[str, Any]:
@@ -58,88 +59,27 @@ def _step(options: case.Options, precision: str) -> dict[str, Any]:
         start = dataclasses.replace(
             start, weights=dataclasses.replace(start.weights, params=params)
         )
-        baseline = Baseline(settings.model.image_weights, settings.model.text_weights, params)
-    task = build_task(start, dataset, studies)
-    batches, mesh = task.stages[0].batches, make_mesh(jax.devices()[:1])
-    frozen = replicate(task.frozen, mesh)
-
-    # Of 64 steps, the one whose longest report is the median: the baseline's cost turns on it.
-    longest = [batches.batch(step, 0, 1)["copy_length"].max() for step in range(64)]
-    batch = batches.batch(int(np.argsort(longest, kind="stable")[32]), 0, 1)
-    inputs = {
-        k: torch.tensor(v).to(options.torch_device) for k, v in _plain_batch(start, batch).items()
-    }
-    baseline.to(options.torch_device)
-    halved = precision == "bfloat16" and _autocast_helps(options.torch_device)
-    autocast = torch.autocast(options.torch_device, torch.bfloat16, enabled=halved)
-
-    with torch.no_grad(), autocast:
-        expected = float(baseline.eval()(inputs))
-    ours = _loss_without_noise(task, frozen, batch)
-    exact = precision == "float32" and not options.on_gpu
-    case.require_equal("the loss", ours, expected, 1e-4 if exact else 2e-2)
-
-    state, placed = (
-        initial_state(task.params, {}, task.optimizer, mesh),
-        shard_batch(batch, mesh, 1),
-    )
-    began = time.perf_counter()
-    step = make_step(task.stages[0].objective, task.optimizer, mesh, 0, task.constrain)
-    program = step.lower(state, frozen, placed).compile()
-    compile_seconds = time.perf_counter() - began
-    del start, task, params
-
-    def our_step() -> None:
-        nonlocal state
-        state, _ = jax.block_until_ready(program(state, frozen, placed))
-
-    trainable = [
-        parameter for parameter in baseline.train().parameters() if parameter.requires_grad
-    ]
-    optimizer = torch.optim.AdamW(trainable, 1e-4, (0.9, 0.95), weight_decay=0.05, fused=True)
-
-    def their_step(model: Any = baseline) -> None:
-        optimizer.zero_grad()
-        with autocast:
-            loss = model(inputs)
-        loss.backward()
-        optimizer.step()
-        if options.on_gpu:
-            torch.cuda.synchronize()
-
-    sides = {"ours": our_step, "baseline": their_step}
-    if options.torch_compile:
-        compiled = torch.compile(baseline)
-        sides["compiled"] = lambda: their_step(compiled)
-    row = case.race(sides, options.repeats) | case.program_costs(program)
-    rate = case.matmul_rate(precision)
-    return row | {
-        "loss": ours,
-        "baseline_loss": expected,
-        "baseline_precision": "bfloat16" if halved else "float32",
-        "compile_seconds": compile_seconds,
-        "flops_per_record": row["flops"] / options.batch_size,
-        "matmul_rate": rate,
-        "matmul_share": row["flops"] / row["seconds"] / rate,
-    }
+        task = build_task(start, dataset, studies)
+        batch = median_batch(task, lambda batch: batch["copy_length"].max())
+        weights = settings.model.image_weights, settings.model.text_weights, _added(params)
+        rival = Rival(
+            Baseline, weights, _plain_batch(start, batch), options.torch_device, precision
+        )
+    with rival:
+        return race_steps(task, batch, _without_noise(task), rival, options, precision)
 
 
-def _autocast_helps(device: str) -> bool:
-    """Without bfloat16 instructions, PyTorch's is many times slower: nobody would use it."""
-
-    def product(dtype: torch.dtype) -> float:
-        x = torch.ones(512, 512, dtype=dtype)
-        return min(case.seconds(lambda: x @ x) for _ in range(3))
-
-    return device == "cuda" or product(torch.bfloat16) < 2 * product(torch.float32)
+def _added(params: Tree) -> Tree:
+    """What the baseline does not find in the pretrained files."""
+    pattern = TRAINABLE_SETS["sensors"]
+    return split(params, lambda path: bool(pattern.search(path)) or "image_to_text" in path)[0]
 
 
-def _loss_without_noise(task: Task, frozen: Any, batch: Any) -> float:
+def _without_noise(task: Task) -> Objective:
     objective: Any = task.stages[0].objective
     quiet = {f"data.augmentation.{field.name}": 0.0 for field in dataclasses.fields(Augmentation)}
     settings = change(objective.settings, quiet | {"model.text_dropout": False})
-    loss = jax.jit(dataclasses.replace(objective, settings=settings))
-    return float(loss(task.params, frozen, {}, batch, jax.random.key(0), 0)[0])
+    return dataclasses.replace(objective, settings=settings)
 
 
 def _plain_batch(start: Trained, batch: Any) -> dict[str, np.ndarray]:

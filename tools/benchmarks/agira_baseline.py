@@ -99,7 +99,11 @@ class Baseline(nn.Module):
             x = layer.feed_forward_chunk(x) + second(x)
         return x
 
-    def forward(self, batch: Mapping[str, Tensor]) -> Tensor:
+    def quiet(self) -> nn.Module:
+        """Turns dropout off."""
+        return self.eval()
+
+    def forward(self, **batch: Tensor) -> Tensor:
         """Eq. 17. `states` is state-major, and `crops` and `fragments` are study-major."""
         count, order = len(batch["report"]), batch["order"]
         visible = order.shape[1] // 4

@@ -1,6 +1,8 @@
 """What a benchmark case is, and how its two sides are timed."""
 
 import dataclasses
+import re
+import resource
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -9,6 +11,8 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+
+from agira_jax.core.nn.products import product
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +33,11 @@ class Options:
     def batch_size(self) -> int:
         """Studies in a training step."""
         return 24 if self.on_gpu else 8
+
+    @property
+    def usual_precision(self) -> str:
+        """What a run uses on this device unless told otherwise."""
+        return "bfloat16" if self.on_gpu else "float32"
 
     @property
     def torch_device(self) -> str:
@@ -69,8 +78,16 @@ def matmul_rate(dtype: Any) -> float:
     """FLOP a second of one large matrix product: the most that this device can do."""
     size = 8192 if jax.default_backend() == "gpu" else 2048
     x = jnp.ones((size, size), dtype)
-    product = jax.jit(lambda x: jnp.dot(x, x, preferred_element_type=jnp.float32))
-    return 2 * size**3 / min(seconds(lambda: product(x).block_until_ready()) for _ in range(8))
+    square = jax.jit(lambda x: product("ij,jk->ik", x, x, dtype))
+    return 2 * size**3 / min(seconds(lambda: square(x).block_until_ready()) for _ in range(16))
+
+
+def resident_peak() -> int:
+    """The most bytes that this process has held."""
+    # Linux's `ru_maxrss` starts from the peak of the parent process.
+    if (status := Path("/proc/self/status")).exists():
+        return int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0]) * 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def program_costs(compiled: Any) -> dict[str, float]:

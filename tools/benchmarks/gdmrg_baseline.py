@@ -151,6 +151,11 @@ class Baseline(nn.Module):
         gate = at["gate"](at["gate_hidden"](pooled).relu()).sigmoid()[:, None]
         return states, at["auxiliary"](condition), (1 - gate) * patches + gate * attended
 
+    def quiet(self) -> nn.Module:
+        """Turns dropout off, and leaves BatchNorm on the batch's statistics."""
+        self.eval().resnet.train()
+        return self
+
     def forward(self, pixels: Tensor, states: Tensor, tokens: Tensor, targets: Tensor) -> Tensor:
         """The joint loss. Padding comes last, so the causal mask is the only one needed."""
         loss = self.config.loss
@@ -171,12 +176,12 @@ class Baseline(nn.Module):
     @torch.inference_mode()
     def generate(self, pixels: Tensor, prompts: Tensor) -> np.ndarray:
         """The tokens that follow each prompt."""
-        decoding, cache = self.config.decoding, transformers.DynamicCache
+        decoding, empty = self.config.decoding, transformers.DynamicCache
         tokens = self.decoder.generate(
             prompts,
             attention_mask=torch.ones_like(prompts),
             encoder_hidden_states=self.look(pixels)[2],
-            past_key_values=transformers.EncoderDecoderCache(cache(), cache()),
+            cache=transformers.EncoderDecoderCache(empty(), empty()),
             num_beams=decoding.beams,
             min_new_tokens=decoding.min_tokens,
             max_new_tokens=decoding.max_tokens,

@@ -9,7 +9,6 @@ import json
 import multiprocessing
 import os
 import platform
-import resource
 import sys
 import tempfile
 from pathlib import Path
@@ -77,16 +76,16 @@ def _prepare(out: Path, tiny: bool) -> Path:
 def _run(name: str, data: Path, flags: argparse.Namespace) -> dict[str, Any]:
     import jax
 
-    from tools.benchmarks.case import Options
+    from agira_jax.core.training.runtime import reuse_step_memory
+    from tools.benchmarks.case import Options, resident_peak
 
     sys.stdout = sys.stderr  # Only the parent prints results.
+    reuse_step_memory()
     module, function = CASES[name].split(":")
     compiling = flags.torch_compile or jax.default_backend() == "gpu"
     options = Options(data, flags.repeats, compiling, flags.tiny)
     row = getattr(importlib.import_module(f"tools.benchmarks.{module}"), function)(options)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    peak = (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use") or resident_peak()
     common = {"baseline_seconds": None, "speedup": None, "device": jax.devices()[0].device_kind}
     return common | row | {"peak_memory_bytes": peak}
 
