@@ -55,7 +55,12 @@ _WORDINGS = {
     ),
     "pneumothorax": (("Small left pneumothorax.", "Small right pneumothorax."), ()),
 }
-_SYNONYMS = {"effusion": "pleural effusion", "lung opacity": "opacity", "pulmonary edema": "edema"}
+_SYNONYMS = {
+    "effusion": "pleural effusion",
+    "lung opacity": "opacity",
+    "normal": "no finding",
+    "pulmonary edema": "edema",
+}
 _FIXED = {
     "pneumonia": Prompts(("There is pneumonia",), ("There is no pneumonia",)),  # the paper's pair
     # "There is no no finding" would mean nothing.
@@ -88,7 +93,7 @@ def read_prompt_file(path: str | os.PathLike[str]) -> dict[str, Prompts]:
     Where "absent" is not given, the built-in negations serve.
     """
     try:
-        entries = json.loads(Path(path).read_bytes())
+        entries = json.loads(Path(path).expanduser().read_bytes())
     except (OSError, ValueError) as error:
         raise UserError(f"cannot read {path} as a JSON prompt file: {error}") from error
     if not isinstance(entries, dict) or not entries:

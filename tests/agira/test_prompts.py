@@ -13,10 +13,15 @@ def test_any_finding_gets_a_negation_that_is_routed_like_it():
         assert route_report(text)["left_lung"] == [text]
 
 
-def test_prompt_files(tmp_path):
+def test_a_label_called_normal_is_no_finding():
+    assert prompts_for("Normal") == prompts_for("no finding")
+
+
+def test_prompt_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
     file = tmp_path / "prompts.json"
     file.write_text(json.dumps({"Edema": ["Wet."], "mass": {"present": "Big.", "absent": ["No."]}}))
-    prompts = read_prompt_file(file)
+    prompts = read_prompt_file("~/prompts.json")
     assert (prompts["edema"].present, prompts["edema"].absent) == (
         ("Wet.",),
         prompts_for("edema").absent,
