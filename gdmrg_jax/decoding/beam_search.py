@@ -1,8 +1,8 @@
-"""Batched beam search in one `while_loop`, over any model."""
+"""Batched beam search in a `while_loop`, over any model."""
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -29,8 +29,20 @@ class Search:
     done: Bool[Array, " B"]
 
 
+class Overflow(NamedTuple):
+    """For a model whose state starts smaller than the worst case needs."""
+
+    is_full: Callable[[Any], Bool[Array, ""]]
+    enlarge: Callable[[Any], Any]
+
+
 def beam_search(
-    step: Step, state: Any, first: Float[Array, "B V"], end: int, config: DecodingConfig
+    step: Step,
+    state: Any,
+    first: Float[Array, "B V"],
+    end: int,
+    config: DecodingConfig,
+    overflow: Overflow | None = None,
 ) -> Search:
     """Finds the reports with the highest log-probability / (length + offset) ^ penalty.
 
@@ -44,6 +56,7 @@ def beam_search(
       first: The log-probabilities of each image's first token.
       end: The id of the end token.
       config: The number of beams and the limits.
+      overflow: If the state fills up, the search goes on with a larger one.
     """
     batch, beams = len(first), config.beams
     nothing = jnp.full((batch, beams), -jnp.inf)
@@ -67,6 +80,11 @@ def beam_search(
         return _extend(search, scores, end, config), state
 
     search = _extend(start, jnp.repeat(first[:, None], beams, 1), end, config)
+    if overflow:
+        search, state = jax.lax.while_loop(
+            lambda carry: go_on(carry) & ~overflow.is_full(carry[1]), advance, (search, state)
+        )
+        state = overflow.enlarge(state)
     return jax.lax.while_loop(go_on, advance, (search, state))[0]
 
 

@@ -1,8 +1,11 @@
 """The decoder as a step of beam search, with one key/value cache for all beams of an image.
 
-The K beams are the K queries of one row. Each step appends their keys to the image's cache, and
-a mask records which slots each beam descends from. So the cache is never reordered or copied, and
-the prompt's keys and the image's cross-attention keys exist once instead of K times.
+The K beams are the K queries of one row, and a mask records which slots of the image's cache each
+beam descends from. So the cache is never reordered or copied, and the prompt's keys and the image's
+cross-attention keys exist once instead of K times.
+
+New keys take the slots that no beam descends from any more. Beams share most of their past, so a
+cache little longer than one report nearly always serves, and is enlarged only if it fills up.
 """
 
 from collections.abc import Sequence
@@ -17,12 +20,25 @@ from agira_jax.core.nn.attention import KeyValues
 from agira_jax.core.nn.bert import Bert
 from agira_jax.core.nn.products import Dtype
 from gdmrg_jax.config import DecodingConfig
-from gdmrg_jax.decoding.beam_search import Search, beam_search
+from gdmrg_jax.decoding.beam_search import Overflow, Search, beam_search
+
+# Slots for each further beam, to hold the tokens in which it differs from the others.
+_SLACK = 16
 
 
 class _History(NamedTuple):
     cache: tuple[KeyValues, ...]
     ancestry: Bool[Array, "B K S"]
+
+    def is_full(self) -> Bool[Array, ""]:
+        """Whether some image may lack a slot for each of its beams."""
+        return (~self.ancestry.any(1)).sum(1).min() < self.ancestry.shape[1]
+
+    def with_slots(self, count: int) -> "_History":
+        """This history, with free slots added."""
+        kept, added = (0, 0), (0, count - self.ancestry.shape[2])
+        cache = jax.tree.map(lambda part: jnp.pad(part, (kept, kept, added, kept)), self.cache)
+        return _History(cache, jnp.pad(self.ancestry, (kept, kept, added)))
 
 
 def write_reports(
@@ -41,7 +57,6 @@ def write_reports(
     """
     bert = decoder.bind({"params": params})
     (batch, length), beams = prompts.shape, config.beams
-    slots = np.arange(length + beams * config.max_tokens)
     allowed = ~np.isin(np.arange(decoder.shape.vocabulary), forbidden)
 
     # Stored by output, once for all steps, a kernel meets a few rows a third faster on a CPU.
@@ -62,24 +77,28 @@ def write_reports(
     def step(history: _History, tokens: Array, parents: Array, index: Array) -> tuple[Array, Any]:
         bert = decoder.bind({"params": _turned(stored, decoder.dtype)})
         tokens, parents = for_each_prompt(tokens), for_each_prompt(parents)
-        slot = length + beams * index
         inherited = jnp.take_along_axis(history.ancestry, parents[..., None], 1)
-        ancestry = inherited | (slots == slot + jnp.arange(beams)[:, None])
+        slots = jnp.argsort(inherited.any(1))[:, :beams]
+        ancestry = inherited | (jnp.arange(inherited.shape[2]) == slots[..., None])
         hidden, cache = bert(
             tokens,
             ancestry,
             positions=jnp.full((1, 1), length + index),
             memory=memory,
             cache=history.cache,
-            index=slot,
+            slots=slots,
         )
         return next_token(bert, hidden), _History(cache, ancestry)
 
     hidden, written = bert(prompts, jnp.tri(length, dtype=bool)[None], memory=memory)
-    room = ((0, 0), (0, 0), (0, len(slots) - length), (0, 0))
-    cache = jax.tree.map(lambda part: jnp.pad(part, room), written)
-    history = _History(cache, jnp.broadcast_to(slots < length, (batch, beams, len(slots))))
-    return beam_search(step, history, next_token(bert, hidden[:, -1]), end, config)
+    history = _History(written, jnp.ones((batch, beams, length), bool))
+    first = next_token(bert, hidden[:, -1])
+    most = length + beams * config.max_tokens
+    usual = length + config.max_tokens + (beams - 1) * _SLACK
+    if 3 * most < 4 * usual:  # too small a saving to compile a second loop for
+        return beam_search(step, history.with_slots(most), first, end, config)
+    overflow = Overflow(_History.is_full, lambda history: history.with_slots(most))
+    return beam_search(step, history.with_slots(usual), first, end, config, overflow)
 
 
 def _turned(params: Any, dtype: Dtype) -> Any:

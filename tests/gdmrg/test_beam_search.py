@@ -109,9 +109,14 @@ def test_the_decoder_matches_transformers(decoders):
 
 
 @pytest.mark.parametrize(
-    ("beams", "shortest"), [(3, 2), pytest.param(2, 6, marks=pytest.mark.slow)]
+    ("beams", "shortest", "slack"),
+    # With no slack the cache fills up, and the search must go on in a larger one.
+    [(3, 2, 16), (3, 12, 0), pytest.param(2, 6, 16, marks=pytest.mark.slow)],
 )
-def test_the_shared_cache_gives_transformers_uncached_beams(decoders, beams, shortest):
+def test_the_shared_cache_gives_transformers_uncached_beams(
+    decoders, beams, shortest, slack, monkeypatch
+):
+    monkeypatch.setattr("gdmrg_jax.decoding.cached_decoder._SLACK", slack)
     model, bert, params, prompts, patches = decoders
     config = settings(beams=beams, min_tokens=shortest, max_tokens=14)
     write = jax.jit(lambda *arrays: write_reports(bert, *arrays, 7, [0, 1], config))

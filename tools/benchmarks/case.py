@@ -52,13 +52,16 @@ def seconds(work: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
-def race(sides: Mapping[str, Callable[[], Any]], repeats: int) -> dict[str, Any]:
-    """Warms each side up, then times them in turn, so that a noisy machine slows all alike.
+def race(
+    sides: Mapping[str, Callable[[], Any]], repeats: int, warm: bool = False
+) -> dict[str, Any]:
+    """Warms the sides up unless they are `warm`, and times them in turn, so noise hits all alike.
 
     `sides` has "ours", "baseline" and perhaps "compiled". The figures are medians.
     """
-    for work in sides.values():
-        work()
+    if not warm:
+        for work in sides.values():
+            work()
     rounds = [{name: seconds(work) for name, work in sides.items()} for _ in range(repeats)]
     median = {name: statistics.median(each[name] for each in rounds) for name in sides}
     row = {"seconds": median["ours"], "baseline_seconds": median["baseline"], "rounds": rounds}

@@ -83,7 +83,8 @@ def generate(options: case.Options) -> dict[str, Any]:
         equal = float((tokens == rival("generate", exact=True)).all(1).mean())
         case.require_equal("the share of reports with equal tokens", equal, 1.0, 0.125)
         sides = {"ours": lambda: ours(network), "baseline": lambda: rival("generate")}
-        row = case.race(sides, options.repeats) | rival("costs")
+        # On a CPU, the check ran the very programs that are timed.
+        row = case.race(sides, options.repeats, warm=not options.on_gpu) | rival("costs")
     return row | {"equal_reports": equal, "compile_seconds": max(first_seconds - row["seconds"], 0)}
 
 

@@ -19,12 +19,15 @@ class KeyValues(NamedTuple):
     keys: Float[Array, "B H S E"]
     values: Float[Array, "B H S E"]
 
-    def write(self, new: "KeyValues", index: Int[Array, ""] | int) -> "KeyValues":
-        """Returns this cache with `new` in the slots from `index` on."""
-        return KeyValues(
-            jax.lax.dynamic_update_slice_in_dim(self.keys, new.keys, index, axis=2),
-            jax.lax.dynamic_update_slice_in_dim(self.values, new.values, index, axis=2),
-        )
+    def write(self, new: "KeyValues", slots: Int[Array, "B L"]) -> "KeyValues":
+        """Returns this cache with each of the `new` tokens in its slot."""
+        rows, heads = jnp.indices(self.keys.shape[:2], sparse=True)
+        where = rows[..., None], heads[..., None], slots[:, None]
+
+        def put(old: Array, values: Array) -> Array:
+            return old.at[where].set(values, unique_indices=True, mode="promise_in_bounds")
+
+        return jax.tree.map(put, self, new)
 
 
 class Attention(nn.Module):

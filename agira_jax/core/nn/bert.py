@@ -58,7 +58,7 @@ class BertLayer(nn.Module):
         memory: KeyValues | None,
         memory_mask: Bool[Array, "#B #L N"] | None,
         cache: KeyValues | None,
-        index: Int[Array, ""] | int,
+        slots: Int[Array, "B L"] | None,
         select: Int[Array, " K"] | None,
         train: bool,
     ) -> tuple[Array, KeyValues]:
@@ -69,8 +69,8 @@ class BertLayer(nn.Module):
             return y if select is None else y.reshape(-1, y.shape[-1])[select]
 
         source = self.attention.key_values(x)
-        if cache is not None:
-            source = cache.write(source, index)
+        if cache is not None and slots is not None:
+            source = cache.write(source, slots)
         mixed = self.attention.mix(x, source, mask, train)
         if memory is None:
             x = self.attention_norm(pick(x) + drop(self.attention.output(pick(mixed))))
@@ -122,7 +122,7 @@ class Bert(nn.Module):
         memory: Sequence[KeyValues] | None = None,
         memory_mask: Bool[Array, "#B #L N"] | None = None,
         cache: Sequence[KeyValues] | None = None,
-        index: Int[Array, ""] | int = 0,
+        slots: Int[Array, "B L"] | None = None,
         select: Int[Array, " K"] | None = None,
         train: bool = False,
     ) -> tuple[Float[Array, "B L D"] | Float[Array, "K D"], tuple[KeyValues, ...]]:
@@ -135,8 +135,8 @@ class Bert(nn.Module):
           added: Added to the embeddings, after their norm and dropout.
           memory: A decoder's `remember(features)`.
           memory_mask: True where a token may attend to a row of those features.
-          cache: From `empty_cache` or an earlier call. The new keys go in at slot `index`.
-          index: See `cache`.
+          cache: Keys and values from an earlier call.
+          slots: Where in the cache each token's key and value go.
           select: Indices into the flattened tokens. The last layer finishes only these rows.
           train: Turns dropout on.
         """
@@ -156,7 +156,7 @@ class Bert(nn.Module):
                 None if memory is None else memory[number],
                 memory_mask,
                 None if cache is None else cache[number],
-                index,
+                slots,
                 select if number == len(self.layers) - 1 else None,
                 train,
             )
@@ -172,9 +172,3 @@ class Bert(nn.Module):
         x = self.head_norm(gelu(self.head_dense(hidden))).reshape(-1, self.shape.width)
         scores = product("kd,vd->kv", x, self.words, self.dtype)
         return (scores + self.head_bias).reshape(*hidden.shape[:-1], -1)
-
-
-def empty_cache(shape: BertShape, batch: int, slots: int, dtype: Dtype) -> tuple[KeyValues, ...]:
-    """A decoder's cache of `slots` tokens a row."""
-    zeros = jnp.zeros((batch, shape.heads, slots, shape.width // shape.heads), dtype)
-    return tuple(KeyValues(zeros, zeros) for _ in range(shape.layers))
