@@ -42,7 +42,7 @@ def test_the_backward_pass_keeps_one_array(name):
 
 @pytest.mark.parametrize("native", [False, True])
 def test_a_bfloat16_product_rounds_only_its_operands(native, monkeypatch):
-    monkeypatch.setattr(products, "_cpu_multiplies_bfloat16", lambda: native)
+    monkeypatch.setattr(products, "_multiplies_bfloat16", lambda: native)
     left, right = (x.astype(jnp.bfloat16).astype(np.float64) for x in (X[0], WEIGHTS[0]))
     result = products.product("nd,fd->nf", X[0], WEIGHTS[0], jnp.bfloat16)
     np.testing.assert_allclose(result, left @ right.T, atol=1e-4)

@@ -32,13 +32,15 @@ def product(pattern: str, left: Array, right: Array, dtype: Dtype) -> Array:
 
     operands = left.astype(dtype), right.astype(dtype)
     # XLA's CPU backend has no bfloat16 kernel for some layouts of a batched product's gradient.
-    if dtype == jnp.float32 or (left.ndim == right.ndim == 2 and _cpu_multiplies_bfloat16()):
+    if dtype == jnp.float32 or (left.ndim == right.ndim == 2 and _multiplies_bfloat16()):
         return direct(*operands)
     return jax.lax.platform_dependent(*operands, cpu=widened, default=direct)
 
 
 @functools.cache
-def _cpu_multiplies_bfloat16() -> bool:
-    """Without instructions for it, XLA's bfloat16 product runs at 60% of the float32 rate."""
+def _multiplies_bfloat16() -> bool:
+    """On a CPU without instructions for it, XLA's product runs at 60% of the float32 rate."""
+    if jax.default_backend() != "cpu":
+        return True
     listing = Path("/proc/cpuinfo")
     return listing.exists() and bool(re.search(r"\b(avx512_|amx_)?bf16\b", listing.read_text()))
