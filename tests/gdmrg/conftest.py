@@ -6,8 +6,11 @@ from tests.gdmrg import tiny
 
 @pytest.fixture(scope="session")
 def run_config():
-    # The rates are far too high, so that the validation loss stalls and the plateau acts.
-    return tiny.config(optimizer__decoder_rate=0.5, optimizer__joint_classifier_rate=0.5)
+    # The decay overshoots, and multiplies the decoder's matrices by -1.5 each step. So the
+    # validation loss rises whatever the random draws, and the plateau acts.
+    return tiny.config(
+        optimizer__decoder_rate=0.1, optimizer__weight_decay=25.0, optimizer__final_scale=1.0
+    )
 
 
 @pytest.fixture(scope="session")
