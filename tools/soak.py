@@ -97,7 +97,8 @@ def soak(system: str, kills: int, chance: random.Random, folder: Path) -> None:
         broken.expect(status == -signal.SIGKILL, f"start {number} ended with status {status}")
         step = broken.logged_since(began)
         moment = f"after step {step} of {steps}" if step else "in start-up"
-        saving = ", during a save" if any(broken.workdir.glob("checkpoints/partial-*")) else ""
+        partials = broken.workdir.glob("checkpoints/partial-*")
+        saving = ", during a save" if any(p.stat().st_mtime > began for p in partials) else ""
         print(f"{system}: kill {number}, {workers} workers, {moment}{saving}", flush=True)
     broken.finish()
     for name in ("metrics.jsonl", "export/model.safetensors"):
