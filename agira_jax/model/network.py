@@ -93,13 +93,10 @@ class Network(nn.Module):
         return (tokens + jnp.asarray(table)[state]).astype(self.dtype)
 
     def encode_image(
-        self,
-        tokens: Float[Array, "B L D"],
-        state: Int[Array, " B"] | int = FRONTAL,
-        all_rows: bool = False,
+        self, tokens: Float[Array, "B L D"], all_rows: bool = False
     ) -> tuple[Float[Array, "B D"], Float[Array, "B _ D"]]:
-        """Φ_v of Eq. 4, from the stem's tokens on. See `summarise` for the results."""
-        return self.summarise(self.image.middle(self.in_state(tokens, state)), all_rows)
+        """Φ_v of a current frontal image, from the stem's tokens on. Returns as `summarise`."""
+        return self.summarise(self.image.middle(self.in_state(tokens)), all_rows)
 
     def summarise(
         self, x: Float[Array, "B L D"], all_rows: bool = False

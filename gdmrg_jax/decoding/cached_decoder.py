@@ -4,8 +4,8 @@ The K beams are the K queries of one row, and a mask records which slots of the 
 beam descends from. So the cache is never reordered or copied, and the prompt's keys and the image's
 cross-attention keys exist once instead of K times.
 
-New keys take the slots that no beam descends from any more. Beams share most of their past, so a
-cache little longer than one report nearly always serves, and is enlarged only if it fills up.
+New keys take the slots that no beam descends from any more. Beams tend to share their past, so
+the cache starts little longer than one report, and is enlarged only if it fills up.
 """
 
 from collections.abc import Sequence
