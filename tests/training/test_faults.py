@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import psutil
@@ -176,8 +177,9 @@ def test_a_dead_worker_is_an_error_and_the_steps_so_far_are_saved(tmp_path, unbr
 
 def test_a_step_too_large_for_the_machine_names_the_settings(tmp_path):
     def enormous(params, frozen, extras, batch, key, step):
+        # The backward pass needs every turn of the loop: 17 terabytes.
         line = jnp.arange(2.0**21) * params["bias"][0]
-        return jnp.sort(line[:, None] * line)[:, 7].sum(), ({}, extras)
+        return jax.lax.fori_loop(0, 2**21, lambda _, x: jnp.sin(x), line).sum(), ({}, extras)
 
     stages = [Stage("large", 24, enormous, toy.Batches(toy.Settings()))]
     with pytest.raises(UserError, match=r"out of memory.*train\.micro_batches.*train\.remat"):
