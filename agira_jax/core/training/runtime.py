@@ -21,8 +21,8 @@ def start_runtime(cluster: bool = True) -> None:
     """
     if cluster:
         join_cluster()
-    _cache_compilations()
     reuse_step_memory()
+    _cache_compilations()
     if hint := idle_gpu_hint():
         warn(hint)
 
@@ -57,6 +57,10 @@ def idle_gpu_hint(devices: Path = Path("/dev")) -> str | None:
 
 
 def _cache_compilations() -> None:
+    if jax.process_count() > 1 and jax.default_backend() == "cpu":
+        # In jax 0.12, CPU hosts hang in the collectives of a program that came from the cache.
+        jax.config.update("jax_enable_compilation_cache", False)
+        return
     if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     folder = cache_directory() / "compiled"
