@@ -10,7 +10,9 @@ def least_padding(costs: Float[np.ndarray, " steps"], count: int) -> Int[np.ndar
     `costs` rise, and each step pays that of the first bucket at or after it. The total is the
     least possible. With fewer steps than buckets, some are repeated.
     """
-    steps = np.arange(len(costs))
+    # Of equal costs only the last can end a bucket, which keeps the tables below small.
+    steps = np.flatnonzero(np.diff(costs, append=np.inf))
+    costs = costs[steps]
     served = steps[:, None] - steps  # by a bucket at the row's step, after one at the column's
     price = np.where(served >= 0, served * costs[:, None], np.inf)
     best, before = (steps + 1) * costs, []
@@ -18,7 +20,7 @@ def least_padding(costs: Float[np.ndarray, " steps"], count: int) -> Int[np.ndar
         totals = price + best
         best = totals.min(1)
         before.append(totals.argmin(1))
-    chosen = [steps[-1]]
+    chosen = [len(steps) - 1]
     for choice in reversed(before):
         chosen.append(choice[chosen[-1]])
-    return np.array(chosen[::-1])
+    return steps[chosen[::-1]]
