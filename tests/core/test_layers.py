@@ -1,5 +1,8 @@
 """The layers with hand-written derivatives, against PyTorch, SciPy and plain autodiff."""
 
+import functools
+import re
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -47,6 +50,34 @@ def test_a_bfloat16_product_rounds_only_its_operands(native, monkeypatch):
     result = products.product("nd,fd->nf", X[0], WEIGHTS[0], jnp.bfloat16)
     np.testing.assert_allclose(result, left @ right.T, atol=1e-4)
     assert np.abs(result - X[0] @ WEIGHTS[0].T).max() > 1e-2
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_a_bfloat16_product_has_the_gradients_of_autocast(native, monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr(products, "_multiplies_bfloat16", lambda: native)
+    for pattern, shapes in [
+        ("nd,df->nf", [(5, 8), (8, 3), (5, 3)]),
+        ("bhle,bhes->bhls", [(2, 3, 4, 8), (2, 3, 8, 5), (2, 3, 4, 5)]),
+        ("bhe,dhe->bhd", [(2, 3, 4), (6, 3, 4), (2, 3, 6)]),
+    ]:
+        *operands, change = (np.random.default_rng(0).random(s, np.float32) for s in shapes)
+        multiply = functools.partial(products.product, pattern, dtype=jnp.bfloat16)
+        theirs = [torch.tensor(x, requires_grad=True) for x in operands]
+        with torch.autocast("cpu", torch.bfloat16):
+            torch.einsum(pattern, *theirs).float().backward(torch.tensor(change))
+        for found, expected in zip(jax.vjp(multiply, *operands)[1](change), theirs, strict=True):
+            np.testing.assert_allclose(found, expected.grad, rtol=1e-5)
+
+
+def test_on_a_gpu_the_backward_products_are_in_bfloat16_too():
+    def loss(left, right):
+        return jnp.square(products.product("bnd,bfd->bnf", left, right, jnp.bfloat16)).sum()
+
+    traced = jax.jit(jax.grad(loss, (0, 1))).trace(X, WEIGHTS)
+    program = traced.lower(lowering_platforms=("cuda",)).as_text()
+    operands = re.findall(r"dot_general.*: \(tensor<.*x(\w+)>, tensor<.*x(\w+)>\)", program)
+    assert operands == [("bf16", "bf16")] * 3
 
 
 class Twice(nn.Module):

@@ -22,19 +22,43 @@ def linear(
 
 
 def product(pattern: str, left: Array, right: Array, dtype: Dtype) -> Array:
-    """An einsum of operands rounded to `dtype`. The result is float32."""
+    """An einsum of operands rounded to `dtype`. The result is float32.
 
+    Each axis appears in at least two of the pattern's three parts.
+    """
+    multiply = _multiply if dtype == jnp.float32 else _narrow_product
+    return multiply(pattern, left.astype(dtype), right.astype(dtype))
+
+
+def _multiply(pattern: str, left: Array, right: Array) -> Array:
     def direct(left: Array, right: Array) -> Array:
         return jnp.einsum(pattern, left, right, preferred_element_type=jnp.float32)
 
     def widened(left: Array, right: Array) -> Array:
         return direct(left.astype(jnp.float32), right.astype(jnp.float32))
 
-    operands = left.astype(dtype), right.astype(dtype)
-    # XLA's CPU backend has no bfloat16 kernel for some layouts of a batched product's gradient.
-    if dtype == jnp.float32 or (left.ndim == right.ndim == 2 and _multiplies_bfloat16()):
-        return direct(*operands)
-    return jax.lax.platform_dependent(*operands, cpu=widened, default=direct)
+    # XLA's CPU backend has no bfloat16 kernel for some batched products, and no fast one for any.
+    if left.dtype == jnp.float32 or (left.ndim == right.ndim == 2 and _multiplies_bfloat16()):
+        return direct(left, right)
+    return jax.lax.platform_dependent(left, right, cpu=widened, default=direct)
+
+
+def _forward(pattern: str, left: Array, right: Array) -> tuple[Array, tuple[Array, Array]]:
+    return _multiply(pattern, left, right), (left, right)
+
+
+def _backward(pattern: str, operands: tuple[Array, Array], change: Array) -> tuple[Array, Array]:
+    (left, right), (first, second, result) = operands, re.split(",|->", pattern)
+    change = change.astype(left.dtype)
+    return (
+        _multiply(f"{result},{second}->{first}", change, right).astype(left.dtype),
+        _multiply(f"{first},{result}->{second}", left, change).astype(right.dtype),
+    )
+
+
+# Autodiff would keep the result's gradient in float32, and so run both backward products in it.
+_narrow_product = jax.custom_vjp(_multiply, nondiff_argnums=(0,))
+_narrow_product.defvjp(_forward, _backward)
 
 
 @functools.cache
