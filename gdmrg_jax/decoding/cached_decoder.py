@@ -8,9 +8,10 @@ New keys take the slots that no beam descends from any more. Beams tend to share
 the cache starts little longer than one report, and is enlarged only if it fills up.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,7 +19,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 from agira_jax.core.nn.attention import KeyValues
 from agira_jax.core.nn.bert import Bert
-from agira_jax.core.nn.products import Dtype
+from agira_jax.core.nn.layers import Dense
+from agira_jax.core.nn.products import Dtype, product
 from gdmrg_jax.config import DecodingConfig
 from gdmrg_jax.decoding.beam_search import Overflow, Search, beam_search
 
@@ -36,9 +38,8 @@ class _History(NamedTuple):
 
     def with_slots(self, count: int) -> "_History":
         """This history, with free slots added."""
-        kept, added = (0, 0), (0, count - self.ancestry.shape[2])
-        cache = jax.tree.map(lambda part: jnp.pad(part, (kept, kept, added, kept)), self.cache)
-        return _History(cache, jnp.pad(self.ancestry, (kept, kept, added)))
+        ancestry = jnp.pad(self.ancestry, ((0, 0), (0, 0), (0, count - self.ancestry.shape[2])))
+        return _History(tuple(layer.with_slots(count) for layer in self.cache), ancestry)
 
 
 def write_reports(
@@ -59,8 +60,8 @@ def write_reports(
     (batch, length), beams = prompts.shape, config.beams
     allowed = ~np.isin(np.arange(decoder.shape.vocabulary), forbidden)
 
-    # Stored by output, once for all steps, a kernel meets a few rows a third faster on a CPU.
-    stored = jax.lax.optimization_barrier(_turned(params, decoder.dtype))
+    # The barrier has the kernels transposed once for all steps.
+    turned = jax.lax.optimization_barrier(_turned(params, decoder.dtype))
 
     def for_each_prompt(x: Array) -> Array:
         return jnp.concatenate([x, x]) if config.guidance else x
@@ -74,8 +75,9 @@ def write_reports(
             logits = own + config.guidance * (own - contrast)
         return jnp.where(allowed, jax.nn.log_softmax(logits), -jnp.inf)
 
+    @nn.intercept_methods(_kernel_first)
     def step(history: _History, tokens: Array, parents: Array, index: Array) -> tuple[Array, Any]:
-        bert = decoder.bind({"params": _turned(stored, decoder.dtype)})
+        bert = decoder.bind({"params": turned})
         tokens, parents = for_each_prompt(tokens), for_each_prompt(parents)
         inherited = jnp.take_along_axis(history.ancestry, parents[..., None], 1)
         slots = jnp.argsort(inherited.any(1))[:, :beams]
@@ -106,3 +108,17 @@ def _turned(params: Any, dtype: Dtype) -> Any:
     return jax.tree.map_with_path(
         lambda path, x: x.T.astype(dtype) if path[-1].key == "kernel" else x, params
     )
+
+
+def _kernel_first(method: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+    """Runs each `Dense` from its turned kernel, as (Wᵀ xᵀ)ᵀ.
+
+    A CPU repacks the right operand of every product. For a step's few rows, that should be the rows
+    and not the kernel.
+    """
+    layer = context.module
+    if not (isinstance(layer, Dense) and context.method_name == "__call__"):
+        return method(*args, **kwargs)
+    (x,), own = args, layer.variables["params"]
+    y = product("fd,nd->fn", own["kernel"], x.reshape(-1, x.shape[-1]), layer.dtype)
+    return (y + own["bias"][:, None]).T.astype(layer.dtype).reshape(*x.shape[:-1], -1)

@@ -1,7 +1,7 @@
 """Multi-head attention, with its keys and values as a value that callers can keep."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -16,18 +16,26 @@ from agira_jax.core.nn.products import Dtype, product
 class KeyValues(NamedTuple):
     """Projected keys and values: a decoder's cache, or an image that it attends to."""
 
-    keys: Float[Array, "B H S E"]
+    keys: Float[Array, "B H E S"]  # so a CPU need not transpose a cache at every step
     values: Float[Array, "B H S E"]
 
     def write(self, new: "KeyValues", slots: Int[Array, "B L"]) -> "KeyValues":
         """Returns this cache with each of the `new` tokens in its slot."""
         rows, heads = jnp.indices(self.keys.shape[:2], sparse=True)
-        where = rows[..., None], heads[..., None], slots[:, None]
+        rows, heads, slots = rows[..., None], heads[..., None], slots[:, None]
+        trusting: dict[str, Any] = {"unique_indices": True, "mode": "promise_in_bounds"}
+        return KeyValues(
+            self.keys.at[rows, heads, :, slots].set(new.keys.mT, **trusting),
+            self.values.at[rows, heads, slots].set(new.values, **trusting),
+        )
 
-        def put(old: Array, values: Array) -> Array:
-            return old.at[where].set(values, unique_indices=True, mode="promise_in_bounds")
-
-        return jax.tree.map(put, self, new)
+    def with_slots(self, count: int) -> "KeyValues":
+        """Returns this cache, lengthened with zeros."""
+        kept, added = (0, 0), (0, count - self.values.shape[2])
+        return KeyValues(
+            jnp.pad(self.keys, (kept, kept, kept, added)),
+            jnp.pad(self.values, (kept, kept, added, kept)),
+        )
 
 
 class Attention(nn.Module):
@@ -46,14 +54,14 @@ class Attention(nn.Module):
 
     def key_values(self, source: Float[Array, "B S _"]) -> KeyValues:
         """Projects what is attended to."""
-        return KeyValues(self._split(self.key(source)), self._split(self.value(source)))
+        return KeyValues(self._split(self.key(source)).mT, self._split(self.value(source)))
 
     def weights(
         self, x: Float[Array, "B L D"], source: KeyValues, mask: Bool[Array, "#B #L S"] | None
     ) -> Float[Array, "B H L S"]:
         """The softmax of the scaled dot products, in float32. `mask` is True where allowed."""
         queries = self._split(self.query(x)) * (self.width // self.heads) ** -0.5
-        scores = product("bhle,bhse->bhls", queries, source.keys, self.dtype)
+        scores = product("bhle,bhes->bhls", queries, source.keys, self.dtype)
         if mask is not None:
             scores = scores + jnp.where(mask[:, None], 0, -1e30)
         return softmax(scores)
