@@ -5,6 +5,7 @@ import json
 import os
 from pathlib import Path
 
+from agira_jax.core.data.spellings import finding_name
 from agira_jax.core.errors import UserError
 
 
@@ -113,7 +114,7 @@ def read_prompt_file(path: str | os.PathLike[str]) -> dict[str, Prompts]:
 
 
 def _finding_name(finding: str) -> str:
-    return " ".join(finding.lower().replace("_", " ").split()).rstrip(".")
+    return finding_name(finding).rstrip(".")
 
 
 def _is_sentence(text: object) -> bool:
