@@ -77,7 +77,10 @@ def _standardise_jvp(epsilon: float, primals: tuple, tangents: tuple) -> tuple[A
 @jax.checkpoint
 def gelu(x: Array) -> Array:
     """The exact GELU. Its slope is computed again in the backward pass."""
-    wide = x.astype(jnp.float32)
+    # This rounding changes nothing. It stops XLA's CPU backend from fusing the slope into the
+    # products around it, which is slower.
+    kind = jnp.finfo(x.dtype)
+    wide = jax.lax.reduce_precision(x.astype(jnp.float32), kind.nexp, kind.nmant)
     return (wide * 0.5 * (1 + jax.lax.erf(wide * math.sqrt(0.5)))).astype(x.dtype)
 
 
