@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from agira_jax.core.nn.cpu import choose_kernels
 from tests.commands import train_agira
 
 # Tests and their subprocesses share compiled programs, and leave the user's own cache alone.
@@ -13,6 +14,7 @@ os.environ.setdefault(
 
 # Tiny models spend their time in the compiler, and this makes it three times as fast.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+choose_kernels()  # as the commands do, so that a run in this process rounds as theirs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

@@ -59,8 +59,9 @@ def _step(options: case.Options, precision: str) -> dict[str, Any]:
         backbones = settings.model.image_weights, settings.model.text_weights
         theirs = rival(task, step, backbones, options.torch_device, precision)
     with theirs:
-        ours = OurStep(task, step, options.batch_size)
-        return race_steps(ours, _without_noise(task), theirs, options, precision)
+        ours, quiet = OurStep(task, step, options.batch_size), _without_noise(task)
+        del task, start, params  # Their copy of the weights would count in our memory alone.
+        return race_steps(ours, quiet, theirs, options, precision)
 
 
 def typical_step(task: Task) -> int:

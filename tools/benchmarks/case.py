@@ -1,7 +1,10 @@
 """What a benchmark case is, and how its two sides are timed."""
 
+import ctypes
 import dataclasses
+import gc
 import os
+import platform
 import re
 import resource
 import statistics
@@ -92,8 +95,16 @@ def matmul_rate(dtype: Any) -> float:
     return 2 * size**3 / min(seconds(lambda: square(x).block_until_ready()) for _ in range(16))
 
 
+def restart_peak() -> None:
+    """Forgets the memory that making or receiving the weights took, where Linux can."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")
+
+
 def resident_peak() -> int:
-    """The most bytes that this process has held."""
+    """The most bytes that this process has held since `restart_peak`."""
     # Linux's `ru_maxrss` starts from the peak of the parent process.
     if (status := Path("/proc/self/status")).exists():
         return int(re.findall(r"VmHWM:\s*(\d+)", status.read_text())[0]) * 1024

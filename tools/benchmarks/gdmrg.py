@@ -100,6 +100,7 @@ def generate(options: case.Options) -> dict[str, Any]:
     ours = Generation(task, blueprint)
     with ours.rival(task, options) as rival:
         del task
+        case.restart_peak()
         began = time.perf_counter()
         with jax.default_matmul_precision("highest" if options.on_gpu else None):
             tokens = ours(Gdmrg(blueprint.config, blueprint.architecture))

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from tools.benchmarks.case import restart_peak
+
 
 class Rival:
     """Calls the methods of a `Contender` in another process. This one never imports PyTorch."""
@@ -17,6 +19,7 @@ class Rival:
         context = multiprocessing.get_context("spawn")
         self._process = concurrent.futures.ProcessPoolExecutor(1, context)
         self._process.submit(_enter, system, arguments, inputs, device, precision).result()
+        self._process.submit(restart_peak).result()
 
     def __call__(self, method: str, **options: Any) -> Any:
         return self._process.submit(_call, method, options).result()

@@ -78,10 +78,12 @@ def _prepare(out: Path, tiny: bool) -> Path:
 def _run(name: str, data: Path, flags: argparse.Namespace) -> dict[str, Any]:
     import jax
 
+    from agira_jax.core.nn.cpu import choose_kernels
     from agira_jax.core.training.machine.runtime import reuse_step_memory
     from tools.benchmarks.case import Options, resident_peak
 
     sys.stdout = sys.stderr  # Only the parent prints results.
+    choose_kernels()
     reuse_step_memory()
     module, function = CASES[name].split(":")
     compiling = flags.torch_compile or jax.default_backend() == "gpu"

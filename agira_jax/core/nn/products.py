@@ -1,13 +1,13 @@
 """Matrix products that round their operands to a precision and accumulate in float32."""
 
-import functools
 import re
-from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
+
+from agira_jax.core.nn.cpu import multiplies_bfloat16
 
 Dtype = Any
 
@@ -39,7 +39,7 @@ def _multiply(pattern: str, result: Dtype, left: Array, right: Array) -> Array:
 
     def on_cpu(left: Array, right: Array) -> Array:
         # XLA has no bfloat16 kernel for some batched products, and no fast one for any.
-        if not (left.ndim == right.ndim == 2 and _multiplies_bfloat16()):
+        if not (left.ndim == right.ndim == 2 and multiplies_bfloat16()):
             left, right = left.astype(jnp.float32), right.astype(jnp.float32)
         return jnp.einsum(pattern, left, right, preferred_element_type=jnp.float32).astype(result)
 
@@ -64,10 +64,3 @@ def _backward(pattern: str, _: Dtype, operands: Any, change: Array) -> tuple[Arr
 # Autodiff would keep the result's gradient in float32, and so run both backward products in it.
 _narrow_product = jax.custom_vjp(_multiply, nondiff_argnums=(0, 1))
 _narrow_product.defvjp(_forward, _backward)
-
-
-@functools.cache
-def _multiplies_bfloat16() -> bool:
-    """On a CPU without instructions for it, XLA's product runs at 60% of the float32 rate."""
-    listing = Path("/proc/cpuinfo")
-    return listing.exists() and bool(re.search(r"\b(avx512_|amx_)?bf16\b", listing.read_text()))

@@ -9,6 +9,7 @@ import jax
 
 from agira_jax.core.cache import cache_directory
 from agira_jax.core.console import warn
+from agira_jax.core.nn.cpu import choose_kernels
 from agira_jax.core.training.machine.hosts import join_cluster
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # of glibc's `mallopt`
@@ -19,6 +20,7 @@ def start_runtime(cluster: bool = True) -> None:
 
     A command that only ever runs as one process passes `cluster=False`.
     """
+    choose_kernels()
     if cluster:
         join_cluster()
     reuse_step_memory()
