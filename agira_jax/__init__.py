@@ -5,13 +5,22 @@ from typing import TYPE_CHECKING
 from agira_jax.core.lazy import lazy_attributes
 
 if TYPE_CHECKING:
+    from agira_jax.core.anatomy.images import check_image, find_anatomy
     from agira_jax.core.dataset.folder import Dataset
     from agira_jax.core.errors import UserError
     from agira_jax.core.images.reading import read_image
     from agira_jax.inference import load
     from agira_jax.routing.router import route_report
 
-__all__ = ["Dataset", "UserError", "load", "read_image", "route_report"]
+__all__ = [
+    "Dataset",
+    "UserError",
+    "check_image",
+    "find_anatomy",
+    "load",
+    "read_image",
+    "route_report",
+]
 __version__ = "1.0.0"
 
 __getattr__ = lazy_attributes(
@@ -19,6 +28,8 @@ __getattr__ = lazy_attributes(
     {
         "Dataset": "agira_jax.core.dataset.folder",
         "UserError": "agira_jax.core.errors",
+        "check_image": "agira_jax.core.anatomy.images",
+        "find_anatomy": "agira_jax.core.anatomy.images",
         "load": "agira_jax.inference",
         "read_image": "agira_jax.core.images.reading",
         "route_report": "agira_jax.routing.router",

@@ -13,6 +13,8 @@ VERBS = {
     "analyze": "audit a data set or a model with fractal descriptors",
     "predict": "score images against findings or your own prompts",
     "search": "find the studies nearest to a text or an image",
+    "segment": "outline the lungs and the heart",
+    "train_segmenter": "train the segmenter on your own masks",
 }
 
 main = functools.partial(

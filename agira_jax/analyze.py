@@ -32,6 +32,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--split", help="train, val, test, all, or a list (default: test; all without a model)")
     add_case_flags(parser)
     add("--support", choices=CHOICES["support"], help="(default: anatomy if half have lung masks)")
+    add("--segmenter", metavar="EXPORT", help="makes the masks that cases lack (default: ours)")
+    add("--no-segment", dest="segment", action="store_false", help="use the stored masks only")
     add("--sizes", type=integers, metavar="N,N", help="box sizes (default: 4,8,16,32,64)")
     add("--edges", choices=("pad", "drop"), help="boxes that the edge cuts (default: pad)")
     add("--permutations", type=int, metavar="N", help="(default: 5000)")

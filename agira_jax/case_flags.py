@@ -18,7 +18,10 @@ def add_case_flags(parser: argparse.ArgumentParser) -> None:
     add("--findings", type=names, metavar="A,B", help="the labels to use (default: all)")
     add("--prompts", metavar="FILE", help="JSON prompts to use in place of the built-in ones")
     add("--uncertain", choices=CHOICES["uncertain"], help="uncertain labels (default: skip)")
-    add("--crops", choices=CHOICES["crops"], help="where crops come from (default: priors)")
+    add(
+        "--crops", choices=CHOICES["crops"], help="where crops come from (default: the model's own)"
+    )
+    add("--prompt-style", choices=CHOICES["prompt_style"], help="built-in prompts (default: ours)")
     add("--every-frontal", action="store_true", help="a case for each frontal image, not study")
     add("--limit", type=int, metavar="N", help="use a seeded sample of N cases")
     add("--resamples", type=int, metavar="N", help="bootstrap resamples (default: 2000)")

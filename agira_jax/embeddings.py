@@ -2,9 +2,18 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
+
+
+@dataclasses.dataclass(frozen=True)
+class Patches:
+    """Unit embeddings of the patches of each view, for phrases, and its regions as fractions of it."""
+
+    embeddings: Float[np.ndarray, "I G G E"]
+    regions: Float[np.ndarray, "I R 4"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,6 +23,16 @@ class ImageEncoding:
     whole: Float[np.ndarray, "I E"]
     regions: Float[np.ndarray, "I R E"]
     attention: Float[np.ndarray, "I G G"] | None = None
+    patches: Patches | None = None
+
+
+def joined(parts: Sequence[Any], count: int) -> Any:
+    """The first `count` rows of several encodings, one after another."""
+    first = parts[0]
+    if dataclasses.is_dataclass(first) and not isinstance(first, type):
+        fields = zip(*(vars(part).values() for part in parts), strict=True)
+        return type(first)(*(joined(field, count) for field in fields))
+    return None if first is None else np.concatenate(parts)[:count]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -26,6 +26,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--tasks", type=names, default=TASKS, metavar="A,B", help=f"of {', '.join(TASKS)} (all)")
     add("--skip", type=names, default=(), metavar="A,B", help="tasks to leave out; jitter is slow")
     add("--threshold", choices=CHOICES["threshold"], help="how it is fitted (default: validation)")
+    add("--box-phrases", type=names, metavar="A=B,C=D", help="the phrase for a label's boxes")
     add("--routing-gold", metavar="FILE", help="a table of sentences and their regions")
     add("--encoding", help="that table's text encoding, if it is not detected")
     add("--sheet", help="that table's sheet, in a workbook")

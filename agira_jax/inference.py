@@ -1,9 +1,10 @@
 """A trained AGIRA model: embeddings, similarities, zero-shot answers and heat maps."""
 
 import dataclasses
+import functools
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +13,25 @@ import numpy as np
 import scipy.special
 from jaxtyping import Float, Int
 
+from agira_jax.calibration import Answer, Calibration
 from agira_jax.core.console import track
 from agira_jax.core.dataset.folder import REGIONS
 from agira_jax.core.errors import UserError
 from agira_jax.core.images.canvas import canvas_boxes, canvas_shape, centre_boxes, paste
+from agira_jax.core.images.films import equalised
 from agira_jax.core.images.inputs import Image, Images, image_list
 from agira_jax.core.images.reading import stored_pixels
-from agira_jax.data.crops import crop_boxes, regrid
+from agira_jax.data.crops import crop_boxes, in_view, regrid
+from agira_jax.data.phrases import LONGEST
 from agira_jax.data.texts import framed
-from agira_jax.embeddings import ImageEncoding, Scores, TextEncoding, score
+from agira_jax.embeddings import ImageEncoding, Patches, Scores, TextEncoding, joined, score
+from agira_jax.findings import Findings, Phrases
 from agira_jax.model import forward
 from agira_jax.model.network import Network
-from agira_jax.prompts import Prompts, prompts_for
+from agira_jax.prompts import COMMON, Prompts, canonical_name, prompts_for
 from agira_jax.routing.router import route_report, route_sentences
-from agira_jax.trained import Trained, read_trained
+from agira_jax.routing.statements import content_words, stems
+from agira_jax.trained import Trained, read_trained, stem_hash
 
 _IMAGE_BATCH, _TEXT_BATCH, _SHORT_TEXT = 8, 32, 32
 
@@ -47,6 +53,8 @@ class Model:
         self.fingerprint = trained.fingerprint
         self.temperature = math.exp(-float(self._params["log_scale"]))
         self.anatomy_weight = self._sizes.anatomy_score_weight
+        self.maps_are_probabilities = bool(trained.settings.loss.phrase_weight)
+        self.labels: list[str] = []
         self.routing_rules = trained.settings.data.routing
 
     def embed_images(self, images: Images) -> Float[np.ndarray, "I E"]:
@@ -55,57 +63,58 @@ class Model:
 
     def embed_texts(self, texts: Sequence[str]) -> Float[np.ndarray, "T E"]:
         """Unit embeddings of texts, as they are given."""
-        texts = _texts(texts)
-        tokenizer, longest = self._trained.weights.tokenizer, self._sizes.text_length
-        cls, sep = tokenizer.id("[CLS]"), tokenizer.id("[SEP]")
-        encoded = [framed(pieces, cls, sep, longest) for pieces in tokenizer.encode(texts)]
-        distinct = sorted(dict.fromkeys(encoded), key=len)
-        embedded: dict[tuple[int, ...], np.ndarray] = {}
-        for start in range(0, len(distinct), _TEXT_BATCH):
-            chunk = distinct[start : start + _TEXT_BATCH]
-            length = min(_SHORT_TEXT, longest) if len(chunk[-1]) <= _SHORT_TEXT else longest
-            tokens = np.zeros((_TEXT_BATCH, length), np.int32)
-            lengths = np.ones(_TEXT_BATCH, np.int32)
-            for row, text in enumerate(chunk):
-                tokens[row, : len(text)], lengths[row] = text, len(text)
-            rows = np.asarray(forward.embed_text(self._network, self._params, tokens, lengths))
-            embedded.update(zip(chunk, rows, strict=False))
-        return np.array([embedded[text] for text in encoded], np.float32).reshape(-1, self._width)
+        return self._read(_texts(texts), forward.embed_text).reshape(-1, self._width)
 
     def similarity(self, images: Images, texts: Sequence[str]) -> Float[np.ndarray, "I T"]:
         """Cosines of images and texts, with the global and the anatomy scores fused."""
         encoded = self.encode_texts(texts)
-        return self.scores(self._encode(images, None, bool(self.anatomy_weight)), encoded).fused
+        return self.scores(
+            self._encode(images, None, regions=bool(self.anatomy_weight)), encoded
+        ).fused
 
     def zero_shot(
         self, images: Images, findings: Sequence[str | Prompts]
     ) -> Float[np.ndarray, "I C"]:
         """The probability of each finding against its negation. It ranks; it is not calibrated."""
-        texts = self._both_sides(findings)
-        fused = self.scores(self._encode(images, None, bool(self.anatomy_weight)), texts).fused
-        return scipy.special.expit((fused[:, ::2] - fused[:, 1::2]) / self.temperature)
+        return scipy.special.expit(self._logits(images, findings))
+
+    def answers(
+        self, images: Images, findings: Sequence[str] | Mapping[str, Prompts] = COMMON
+    ) -> list[list[Answer]]:
+        """For each image, each finding's calibrated probability, and whether it is present."""
+        if not isinstance(findings, Mapping):
+            findings = {name: prompts_for(name) for name in _texts(findings)}
+        fits = [self.calibration(name, prompts) for name, prompts in findings.items()]
+        rows = self._logits(images, list(findings.values())).tolist()
+        return [list(map(Answer.of, findings, row, fits)) for row in rows]
+
+    def calibration(self, finding: str, prompts: Prompts | None = None) -> Calibration:
+        """What validation fitted for a finding. Its slope is 0 for any but the built-in prompts."""
+        fitted = self._trained.calibrations.get(canonical_name(finding), Calibration())
+        return fitted if prompts in (None, prompts_for(finding)) else Calibration()
+
+    def unfamiliar_words(self, phrase: str) -> list[str]:
+        """A phrase's words that the training reports hardly ever state, if the export knows."""
+        known = self._trained.stem_hashes
+        return [w for w in content_words(phrase) if known and stem_hash(*stems([w])) not in known]
 
     def heatmaps(
         self, images: Images, findings: Sequence[str | Prompts]
     ) -> Float[np.ndarray, "I C G G"]:
-        """Where each phrase, against its negation, matches each image, over `view_boxes`."""
-        images, sides, weight = image_list(images), self._both_sides(findings), self.anatomy_weight
-        maps = np.zeros((len(images), len(sides.whole) // 2, self._grid, self._grid))
+        """Where each phrase matches each image, over `view_boxes`.
+
+        With the phrase loss these are probabilities. Without, they only rank an image's patches.
+        """
+        images, encoded = image_list(images), self.encode_findings(findings)
+        maps = np.zeros((len(images), len(encoded.sides.whole) // 2, self._grid, self._grid), "f4")
         for start, count, pixels in self._batches(images):
-            shapes = np.array([image.shape for image in pixels])
-            view = self.view_boxes(shapes)[:, None]
-            branches = [(1 - weight, view, self._sizes.image_size, sides.whole[:, None])]
-            branches += [
-                (weight / 3, self.crop_boxes(shapes), self._sizes.crop_size, sides.regions)
-            ]
-            for share, boxes, size, texts in (branch for branch in branches if branch[0]):
-                tokens = self._tokens(pixels, boxes, size)
-                for finding, direction in enumerate(texts[::2] - texts[1::2]):
-                    directions = np.tile(direction, (len(pixels), 1))
-                    each = forward.relevance(self._network, self._params, tokens, directions)
-                    placed = regrid(np.asarray(each), boxes, view, self._grid)
-                    maps[start : start + count, finding] += share * placed[:count]
-        return np.maximum(maps, 0).astype(np.float32)
+            if encoded.phrases:
+                patches = self._encode_batch(pixels, None, regions=False, patches=True).patches
+                assert patches is not None
+                maps[start : start + count] = encoded.phrases.maps(patches)[:count]
+            else:
+                maps[start : start + count] = self._relevance(pixels, encoded.sides)[:count]
+        return maps
 
     def encode_images(
         self,
@@ -113,9 +122,10 @@ class Model:
         *,
         boxes: Float[np.ndarray, "I R 4"] | None = None,
         detail: bool = False,
+        patches: bool = False,
     ) -> ImageEncoding:
-        """Whole images and their crops, by default from the priors. `detail` adds attention."""
-        return self._encode(images, boxes, regions=True, detail=detail)
+        """Whole images and their crops. `detail` adds attention, and `patches` what phrases need."""
+        return self._encode(images, boxes, regions=True, detail=detail, patches=patches)
 
     def encode_regions(
         self, images: Images, boxes: Float[np.ndarray, "I R 4"]
@@ -142,9 +152,36 @@ class Model:
         sentences = self.encode_texts([text for ensemble in ensembles for text in ensemble])
         return sentences.averaged([len(ensemble) for ensemble in ensembles])
 
+    def encode_findings(self, findings: Sequence[str | Prompts]) -> Findings:
+        """Findings by name or by their prompts, for `margins`."""
+        findings = [findings] if isinstance(findings, str) else findings
+        if not len(findings):
+            raise UserError("name at least one finding.")
+        prompts = [prompts_for(f) if isinstance(f, str) else f for f in findings]
+        sides = self.encode_prompts([side for p in prompts for side in (p.present, p.absent)])
+        if not self.maps_are_probabilities:
+            return Findings(sides, None)
+        embed = functools.partial(self._read, embed=forward.embed_phrase, longest=LONGEST)
+        return Findings(sides, Phrases.of(prompts, embed, self._trained.settings))
+
     def scores(self, images: ImageEncoding, texts: TextEncoding) -> Scores:
         """The global, anatomy and fused cosines of every image with every text."""
         return score(images, texts, self.anatomy_weight)
+
+    def margins(self, images: ImageEncoding, findings: Findings) -> Float[np.ndarray, "I C"]:
+        """Each finding's logit times the temperature. Phrases count if `images` has patches."""
+        fused = self.scores(images, findings.sides).fused
+        margins, phrases = fused[:, ::2] - fused[:, 1::2], findings.phrases
+        if phrases is None or images.patches is None:
+            return margins
+        return phrases.fuse(margins, self.temperature * phrases.logits(images.patches))
+
+    def find_boxes(self, images: Images) -> Float[np.ndarray, "I R 4"]:
+        """The crops that the model takes: from its segmenter, and failing that from its priors."""
+        pixels, tight = [self.preprocess(image) for image in image_list(images)], None
+        if segmenter := self._trained.segmenter:
+            tight = np.array([reading.boxes() for reading in segmenter.read(pixels)])
+        return self.crop_boxes(np.array([image.shape for image in pixels]), tight)
 
     def crop_boxes(
         self, shapes: Int[np.ndarray, "I 2"], tight: Float[np.ndarray, "I R 4"] | None = None
@@ -160,13 +197,47 @@ class Model:
         """An image as uint8 pixels, as the data set that the model trained on would store it."""
         return stored_pixels(image, self._trained.stored_size)
 
-    def _both_sides(self, findings: Sequence[str | Prompts]) -> TextEncoding:
-        """Two rows a finding: present, then absent."""
-        findings = [findings] if isinstance(findings, str) else findings
-        if not len(findings):
-            raise UserError("name at least one finding.")
-        prompts = [prompts_for(f) if isinstance(f, str) else f for f in findings]
-        return self.encode_prompts([side for p in prompts for side in (p.present, p.absent)])
+    def _logits(self, images: Images, findings: Sequence[str | Prompts]) -> np.ndarray:
+        encoded, regions = self.encode_findings(findings), bool(self.anatomy_weight)
+        rows = [np.zeros((0, len(encoded.sides.whole) // 2), np.float32)]
+        for _, count, pixels in self._batches(image_list(images)):
+            batch = self._encode_batch(pixels, None, regions, patches=True)
+            rows.append(self.margins(batch, encoded)[:count] / self.temperature)
+        return np.concatenate(rows)
+
+    def _read(self, texts: list[str], embed: Any, longest: int = 0) -> np.ndarray:
+        """`embed` of each text, in batches of few shapes."""
+        tokenizer = self._trained.weights.tokenizer
+        longest = min(longest or self._sizes.text_length, self._sizes.text_length)
+        cls, sep = tokenizer.id("[CLS]"), tokenizer.id("[SEP]")
+        encoded = [framed(pieces, cls, sep, longest) for pieces in tokenizer.encode(texts)]
+        distinct = sorted(dict.fromkeys(encoded), key=len)
+        embedded: dict[tuple[int, ...], np.ndarray] = {}
+        for start in range(0, len(distinct), _TEXT_BATCH):
+            chunk = distinct[start : start + _TEXT_BATCH]
+            length = min(_SHORT_TEXT, longest) if len(chunk[-1]) <= _SHORT_TEXT else longest
+            tokens = np.zeros((_TEXT_BATCH, length), np.int32)
+            lengths = np.ones(_TEXT_BATCH, np.int32)
+            for row, text in enumerate(chunk):
+                tokens[row, : len(text)], lengths[row] = text, len(text)
+            rows = np.asarray(embed(self._network, self._params, tokens, lengths))
+            embedded.update(zip(chunk, rows, strict=False))
+        return np.array([embedded[text] for text in encoded], np.float32)
+
+    def _relevance(self, pixels: list[np.ndarray], sides: TextEncoding) -> np.ndarray:
+        """What each patch adds to each finding's margin, in the view and in the crops."""
+        weight, sizes = self.anatomy_weight, self._sizes
+        maps = np.zeros((len(pixels), len(sides.whole) // 2, self._grid, self._grid))
+        view = self.view_boxes(np.array([image.shape for image in pixels]))[:, None]
+        branches = [(1 - weight, view, sizes.image_size, sides.whole[:, None])]
+        branches += [(weight / 3, self.find_boxes(pixels), sizes.crop_size, sides.regions)]
+        for share, boxes, size, texts in (branch for branch in branches if branch[0]):
+            tokens = self._tokens(pixels, boxes, size)
+            for finding, direction in enumerate(texts[::2] - texts[1::2]):
+                directions = np.tile(direction, (len(pixels), 1))
+                each = forward.relevance(self._network, self._params, tokens, directions)
+                maps[:, finding] += share * regrid(np.asarray(each), boxes, view, self._grid)
+        return np.maximum(maps, 0)
 
     @property
     def _width(self) -> int:
@@ -176,41 +247,60 @@ class Model:
     def _grid(self) -> int:
         return self._sizes.image_size // self._network.architecture.image.stride
 
-    def _encode(
+    def _encode(self, images: Images, boxes: np.ndarray | None, **wanted: bool) -> ImageEncoding:
+        images = image_list(images)
+        total = len(images)
+        if boxes is not None and np.shape(boxes) != (total, len(REGIONS), 4):
+            raise UserError(f"boxes have shape {np.shape(boxes)}, not ({total}, 3, 4).")
+        if not total:
+            blank = np.zeros((self._trained.stored_size,) * 2, np.uint8)
+            return joined([self._encode_batch([blank], None, **wanted)], 0)
+        parts = []
+        for start, _, pixels in self._batches(images):
+            at = np.minimum(start + np.arange(len(pixels)), total - 1)
+            given = None if boxes is None else np.asarray(boxes, np.float32)[at]
+            parts.append(self._encode_batch(pixels, given, **wanted))
+        return joined(parts, total)
+
+    def _encode_batch(
         self,
-        images: Images,
+        pixels: list[np.ndarray],
         boxes: np.ndarray | None,
         regions: bool,
         whole: bool = True,
         detail: bool = False,
+        patches: bool = False,
     ) -> ImageEncoding:
-        images, network, params = image_list(images), self._network, self._params
-        total = len(images)
-        if boxes is not None and np.shape(boxes) != (total, len(REGIONS), 4):
-            raise UserError(f"boxes have shape {np.shape(boxes)}, not ({total}, 3, 4).")
-        globally = np.zeros((total, self._width), np.float32)
-        locally = np.zeros((total, len(REGIONS), self._width), np.float32)
-        attention = np.zeros((total, self._grid, self._grid), np.float32) if detail else None
-        for start, count, pixels in self._batches(images):
-            span = slice(start, start + count)
-            shapes = np.array([image.shape for image in pixels])
-            if whole:
-                view = self.view_boxes(shapes)[:, None]
-                tokens = self._tokens(pixels, view, self._sizes.image_size)
-                if attention is None:
-                    embedded = forward.embed_tokens(network, params, tokens)
-                else:
-                    embedded, maps = forward.embed_with_attention(network, params, tokens)
-                    attention[span] = np.asarray(maps)[:count].reshape(attention[span].shape)
-                globally[span] = np.asarray(embedded)[:count]
-            if regions:
-                crops = self.crop_boxes(shapes)
-                if boxes is not None:
-                    crops[:count] = boxes[span]
-                tokens = self._tokens(pixels, crops, self._sizes.crop_size)
-                embedded = np.asarray(forward.embed_tokens(network, params, tokens))
-                locally[span] = embedded.reshape(len(pixels), len(REGIONS), -1)[:count]
-        return ImageEncoding(globally, locally, attention)
+        patches &= self.maps_are_probabilities
+        view = self.view_boxes(np.array([image.shape for image in pixels]))[:, None]
+        boxes = self.find_boxes(pixels) if boxes is None and (regions or patches) else boxes
+        tokens = self._tokens(pixels, view, self._sizes.image_size) if whole else None
+        crops = None
+        if regions and boxes is not None:
+            crops = self._tokens(pixels, boxes, self._sizes.crop_size)
+            crops = crops.reshape(len(pixels), len(REGIONS), *crops.shape[1:])
+        places = in_view(boxes, view) if patches and boxes is not None else None
+        encoding = self._embed_tokens(tokens, crops, places)
+        if not detail:
+            return encoding
+        maps = np.asarray(forward.embed_with_attention(self._network, self._params, tokens)[1])
+        return dataclasses.replace(encoding, attention=maps.reshape(-1, self._grid, self._grid))
+
+    def _embed_tokens(self, whole: Any, crops: Any, places: np.ndarray | None) -> ImageEncoding:
+        """From the stem's tokens on. What is not given comes out as zeros."""
+        network, params, patches = self._network, self._params, None
+        count = len(crops if whole is None else whole)
+        globally = np.zeros((count, self._width), np.float32)
+        locally = np.zeros((count, len(REGIONS), self._width), np.float32)
+        if places is not None and self.maps_are_probabilities:
+            globally[:], each = forward.embed_with_patches(network, params, whole)
+            patches = Patches(np.asarray(each).reshape(count, self._grid, self._grid, -1), places)
+        elif whole is not None:
+            globally[:] = forward.embed_tokens(network, params, whole)
+        if crops is not None:
+            embedded = forward.embed_tokens(network, params, crops.reshape(-1, *crops.shape[2:]))
+            locally[:] = np.asarray(embedded).reshape(locally.shape)
+        return ImageEncoding(globally, locally, patches=patches)
 
     def _batches(self, images: list[Image]) -> Iterator[tuple[int, int, list[np.ndarray]]]:
         """Each batch's start, its number of real images, and its pixels, padded to one size."""
@@ -223,6 +313,7 @@ class Model:
 
     def _tokens(self, pixels: list[np.ndarray], boxes: np.ndarray, size: int) -> jax.Array:
         shapes = np.array([image.shape for image in pixels])
+        pixels = list(map(equalised, pixels)) if self._sizes.equalise else pixels
         canvases, extents = paste(pixels, canvas_shape(shapes))
         views = forward.cut_views(canvases, extents, canvas_boxes(boxes, shapes[:, None]), size)
         return forward.stem(self._network, self._params, views.reshape(-1, size, size))

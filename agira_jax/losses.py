@@ -1,7 +1,7 @@
 """AGIRA's losses as functions of arrays, for use in any JAX code.
 
 Embeddings are normalised inside, and each loss is a float32 scalar mean. Axes: B studies,
-R regions, D and E embedding widths, N patches, P values of a patch, V vocabulary.
+R regions, D and E embedding widths, N patches, P values of a patch, V vocabulary, T phrases.
 """
 
 from __future__ import annotations
@@ -22,6 +22,7 @@ __all__ = [
     "info_nce_loss",
     "masked_image_loss",
     "masked_language_loss",
+    "phrase_patch_loss",
     "soft_contrastive_loss",
 ]
 
@@ -162,6 +163,37 @@ def masked_language_loss(
     logits = jnp.asarray(logits, jnp.float32)
     right = jnp.take_along_axis(logits, jnp.where(mask, tokens, 0)[..., None], -1)[..., 0]
     return _masked_mean(jax.nn.logsumexp(logits, -1) - right, mask)
+
+
+def phrase_patch_loss(
+    patches: Float[Array, "B N D"],
+    phrases: Float[Array, "T D"],
+    targets: Int[Array, "B T"],
+    *,
+    temperature: ArrayLike = 0.1,
+    bias: ArrayLike = 0.0,
+    log_prior: Float[Array, "B T N"] | None = None,
+) -> Float[Array, ""]:
+    """Binary cross-entropy of each phrase on each image, pooled over its patches. Ours.
+
+    A patch's logit is its cosine with the phrase over `temperature`, plus the phrase's `bias`. An
+    image's logit is the logarithm of the mean of their exponentials, weighted by the prior: one
+    patch can make a phrase true, and all must look wrong to make it false. A target is 1 where the
+    report states the phrase, 0 where it denies or omits it, and -1 to leave that pair out.
+
+    >>> patches, phrase = jnp.eye(2)[None], jnp.array([[1.0, 0.0]])
+    >>> print(f"{phrase_patch_loss(patches, phrase, jnp.array([[0]]), temperature=1):.4f}")
+    1.0505
+    """
+    fits = patches.ndim == 3 and targets.shape == (len(patches), len(phrases))
+    fits = fits and patches.shape[2:] == phrases.shape[1:]
+    _check_shapes(None, fits, patches=patches, phrases=phrases, targets=targets)
+    cosines = jax.vmap(_cosines, (None, 0))(phrases, patches)
+    prior = jnp.zeros(cosines.shape) if log_prior is None else jnp.asarray(log_prior, jnp.float32)
+    _check_shapes(3, prior.shape == cosines.shape, log_prior=prior, cosines=cosines)
+    each = cosines / jnp.asarray(temperature, jnp.float32) + prior
+    logits = jax.nn.logsumexp(each, -1) - jax.nn.logsumexp(prior, -1) + bias
+    return _masked_mean(jax.nn.softplus(jnp.where(targets == 1, -logits, logits)), targets >= 0)
 
 
 def _cosines(left: Array, right: Array) -> Array:

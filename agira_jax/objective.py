@@ -15,6 +15,7 @@ from agira_jax.core.training.partition import merge
 from agira_jax.core.training.task import Metrics, Tree
 from agira_jax.data.batch import Batch
 from agira_jax.model import masking
+from agira_jax.model.grounding import log_prior
 from agira_jax.model.image_pass import encode_crops, encode_states
 from agira_jax.model.network import Network
 from agira_jax.model.text_pass import encode_texts
@@ -44,7 +45,7 @@ class Objective:
 
         parts = on_each_device(encode_share, (weights, key), batch)
         temperature = self.network.bind({"params": weights}).temperature()
-        terms, notes = self._terms(parts, batch.fragment_id, temperature)
+        terms, notes = self._terms(parts, batch, temperature)
         total = sum(getattr(loss, f"{name}_weight") * term for name, term in terms.items())
         return jnp.asarray(total), (terms | notes | {"temperature": temperature}, extras)
 
@@ -65,7 +66,7 @@ class Objective:
         return encoded | states._asdict() | texts._asdict()
 
     def _terms(
-        self, parts: dict[str, Array], fragment_ids: Array, temperature: Array
+        self, parts: dict[str, Any], batch: Batch, temperature: Array
     ) -> tuple[Metrics, Metrics]:
         """The losses over the global batch, and what is logged beside them."""
         loss, terms, notes = self.settings.loss, {}, {}
@@ -92,7 +93,18 @@ class Objective:
                 whole(parts["fragments"]),
                 temperature=temperature,
                 weights=loss.region_weights,
-                text_ids=None if loss.twins_are_negatives else whole(fragment_ids),
+                text_ids=None if loss.twins_are_negatives else whole(batch.fragment_id),
+            )
+        if known := batch.phrases:
+            phrases, biases = map(whole, parts["phrases"])
+            boxes, centres = whole(known.boxes), whole(parts["patch_centres"])
+            terms["phrase"] = losses.phrase_patch_loss(
+                whole(parts["patches"]),
+                phrases,
+                whole(known.truths),
+                temperature=loss.phrase_temperature,
+                bias=biases,
+                log_prior=log_prior(boxes, centres, whole(known.regions), loss.phrase_prior),
             )
         if loss.reconstructs:
             terms["mim"] = parts["reconstruction_loss"].mean()

@@ -8,7 +8,7 @@ from agira_jax.core.commands.parser import make_parser, run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Prints zero-shot probabilities. The status is 1 if any image could not be read."""
+    """Prints scores and verdicts. The status is 1 if any image got no answer."""
     flags = _parser().parse_intermixed_args(argv)
 
     from agira_jax.core.commands.answers import conclude
@@ -17,10 +17,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     from agira_jax.prediction import choose_prompts, format_table, predict
 
     start_runtime(cluster=False)
-    prompts = choose_prompts(flags.prompt, flags.prompts)
-    results = predict(load(flags.model), flags.images, prompts, flags.heatmaps, flags.overwrite)
+    prompts, model = choose_prompts(flags.prompt, flags.prompts), load(flags.model)
+    if model.labels and not (flags.prompt or flags.prompts):
+        prompts = choose_prompts(model.labels, None)
+    results = predict(model, flags.images, prompts, flags.heatmaps, flags.overwrite, flags.strict)
     print(json.dumps(results, indent=2) if flags.json else format_table(results, list(prompts)))
-    return conclude(results)
+    return conclude(results, "Only a probability beside a threshold is calibrated.")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -40,6 +42,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--prompts", metavar="FILE", help="findings with their sentences, as JSON")
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    parser.add_argument("--strict", action="store_true", help="refuse an image that looks wrong")
     parser.add_argument("--heatmaps", metavar="DIR", help="draw where each finding matches")
     parser.add_argument("--overwrite", action="store_true", help="replace earlier heat maps")
     return parser

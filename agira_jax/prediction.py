@@ -1,5 +1,6 @@
-"""Zero-shot answers for image files, where one bad file does not lose the others."""
+"""Answers for image files, where one bad file does not lose the others."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,28 +8,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from agira_jax.core.commands.answers import Record, read_in_chunks, slug
+from agira_jax.calibration import Answer, ranked
+from agira_jax.core.commands.answers import Record, read_and_check, slug
+from agira_jax.core.console import warn
 from agira_jax.core.images.reading import find_images
 from agira_jax.core.pages.files import claim_output
-from agira_jax.core.pages.pictures import overlay, write_png
+from agira_jax.core.pages.pictures import overlay
+from agira_jax.core.pages.plots import save_heat_map
 from agira_jax.inference import Model
-from agira_jax.prompts import Prompts, prompts_for, read_prompt_file
+from agira_jax.prompts import COMMON, Prompts, prompts_for, read_prompt_file
 
-_COMMON = (
-    "atelectasis",
-    "cardiomegaly",
-    "consolidation",
-    "edema",
-    "pleural effusion",
-    "pneumothorax",
-)
 _CHUNK = 32
 
 
 def choose_prompts(findings: Sequence[str], file: str | None) -> dict[str, Prompts]:
     """The findings that the user named and those of a prompt file, or else common ones."""
     from_file = read_prompt_file(file) if file else {}
-    return {name: prompts_for(name) for name in findings or (() if file else _COMMON)} | from_file
+    return {name: prompts_for(name) for name in findings or (() if file else COMMON)} | from_file
 
 
 def predict(
@@ -37,8 +33,10 @@ def predict(
     prompts: Mapping[str, Prompts],
     heatmaps: str | None = None,
     overwrite: bool = False,
+    strict: bool = False,
 ) -> list[Record]:
-    """For each image: `image`, then `probabilities` and perhaps `heatmaps`, or else `error`."""
+    """For each image: `image` and `warnings`, then `probabilities`, `findings` and perhaps
+    `heatmaps`, or else `error`."""
     files = find_images(paths)
     # The numbers keep apart the names that `slug`, or the file system, would make equal.
     endings = [f"{number}-{slug(finding)}" for number, finding in enumerate(prompts, 1)]
@@ -48,26 +46,77 @@ def predict(
     ]
     if heatmaps:
         claim_output(heatmaps, overwrite, [name for names in pictures for name in names])
+    doubts = {name: phrase_warning(model, name, prompts[name]) for name in prompts}
+    for doubt in filter(None, doubts.values()):
+        warn(doubt)
     results: dict[int, Record] = {}
-    for records, images in read_in_chunks(files, model.preprocess, _CHUNK):
+    for records, images in read_and_check(files, model.preprocess, _CHUNK, strict):
         results |= records
-        scores = model.zero_shot(list(images.values()), list(prompts.values()))
-        for number, row in zip(images, scores.tolist(), strict=True):
-            results[number]["probabilities"] = dict(zip(prompts, row, strict=True))
-        if heatmaps:
-            maps = model.heatmaps(list(images.values()), list(prompts.values()))
-            for (number, image), each in zip(images.items(), maps, strict=True):
-                extent = tuple(model.view_boxes(np.array([image.shape]))[0])
+        answers = model.answers(list(images.values()), prompts)
+        maps = model.heatmaps(list(images.values()), list(prompts.values())) if heatmaps else None
+        for place, (number, image) in enumerate(images.items()):
+            record, row = results[number], answers[place]
+            record["probabilities"] = {answer.finding: answer.score for answer in row}
+            record["findings"] = [
+                dataclasses.asdict(answer) | {"warning": doubts[answer.finding]}
+                for answer in ranked(row)
+            ]
+            if heatmaps and maps is not None:
                 written = [str(Path(heatmaps, name)) for name in pictures[number]]
-                for path, heat in zip(written, each, strict=True):
-                    write_png(path, overlay(image, heat, extent=extent))
-                results[number]["heatmaps"] = dict(zip(prompts, written, strict=True))
+                for path, heat, answer in zip(written, maps[place], row, strict=True):
+                    _draw(model, path, image, heat, answer)
+                record["heatmaps"] = dict(zip(prompts, written, strict=True))
     return list(results.values())
 
 
+def phrase_warning(model: Model, finding: str, prompts: Prompts | None = None) -> str | None:
+    """Says so if every way of stating a finding has a word that training hardly met."""
+    unfamiliar = [
+        model.unfamiliar_words(text) for text in (prompts or prompts_for(finding)).present
+    ]
+    if not all(unfamiliar) or finding in model.labels:
+        return None
+    return (
+        f"{finding!r} is far from the training reports, which hardly ever state "
+        f"{' or '.join(map(repr, unfamiliar[0]))}: its score means little"
+    )
+
+
+def on_fixed_scale(model: Model, heat: np.ndarray, answer: Answer) -> np.ndarray:
+    """A map from 0 to 1, on which an absent finding looks empty. Its peak is the image's answer."""
+    height = answer.score if answer.probability is None else answer.probability
+    return heat if model.maps_are_probabilities else heat * height / (heat.max() or 1)
+
+
+def verdict(answer: Answer) -> str:
+    """An answer in a few words."""
+    if answer.present is None:
+        return f"score {answer.score:.2f}, no threshold"
+    state = "present" if answer.present else "absent"
+    return f"{state}, p {answer.probability:.2f} (threshold {answer.threshold:.2f})"
+
+
 def format_table(results: Sequence[Mapping[str, Any]], findings: Sequence[str]) -> str:
-    """One line an image, one column a finding."""
+    """One line an image and one column a finding, then each image's warnings and verdicts."""
     rows = [result.get("probabilities", {}) for result in results]
     table = pd.DataFrame(rows, [result["image"] for result in results], list(findings), float)
+    missing = "refused" if any(each.get("warnings") and "error" in each for each in results) else ""
     with pd.option_context("display.max_colwidth", None):
-        return table.to_string(float_format="{:.3f}".format, na_rep="unreadable")
+        lines = [table.to_string(float_format="{:.3f}".format, na_rep=missing or "unreadable")]
+    for result in results:
+        notes = [f"WARNING: {text}" for text in result.get("warnings", ())]
+        fields = [field.name for field in dataclasses.fields(Answer)]
+        answers = [Answer(*map(each.get, fields)) for each in result.get("findings", ())]
+        if any(answer.present is not None for answer in answers):
+            width = max(map(len, findings))
+            notes += [f"{answer.finding:<{width}}  {verdict(answer)}" for answer in answers]
+        lines += ["", result["image"], *(f"  {note}" for note in notes)] if notes else []
+    return "\n".join(lines)
+
+
+def _draw(model: Model, path: str, image: np.ndarray, heat: np.ndarray, answer: Answer) -> None:
+    extent = tuple(model.view_boxes(np.array([image.shape]))[0])
+    picture = overlay(
+        image, on_fixed_scale(model, heat, answer), extent=extent, limits=(0, 1), size=512
+    )
+    save_heat_map(path, picture, f"{answer.finding}\n{verdict(answer)}")

@@ -1,24 +1,49 @@
-"""AGIRA's presets: four recipes, and the ablations that compose with each."""
+"""AGIRA's presets: five recipes, and the ablations that compose with each."""
 
 import dataclasses
 
-from agira_jax.core.config import Changes, Presets
+from agira_jax.core.config import Changes, Presets, flat
 from agira_jax.core.nn.resample import Augmentation
 from agira_jax.settings import Settings
 
 _NO_AUGMENTATION = {f"data.augmentation.{f.name}": 0.0 for f in dataclasses.fields(Augmentation)}
 
-_OPEN = {
-    "data.cohort": "any",
-    "data.routing": "extended",
+# Any study with an image and a report.
+_ANY_STUDY = {"data.cohort": "any", "data.routing": "extended", "loss.twins_are_negatives": False}
+_ANY_DATA = {**_ANY_STUDY, "train.calibrate": True}
+
+# The paper's model and losses, on backbones that download by name.
+_MAE = {
+    **_ANY_STUDY,
     "model.image_weights": "facebook/vit-mae-base",
     "model.text_weights": "google-bert/bert-base-uncased",
-    "loss.twins_are_negatives": False,
+}
+
+# Ours, for films from another hospital and for heat maps.
+_TRANSFER = {
+    "data.augmentation.gamma": 0.4,
+    "data.augmentation.sharpness": 1.0,
+    "data.augmentation.border": 0.08,
+    "model.equalise": True,
+    "model.crops": "segmenter",
+    "model.view_fraction": 1.0,
+    "loss.phrase_weight": 5.0,
+}
+
+_OPEN = {
+    **_ANY_DATA,
+    **_TRANSFER,
+    "model.image_weights": "facebook/dinov2-base",
+    "model.text_weights": "google-bert/bert-base-uncased",
+    "model.image_size": 0,
+    # A phrase needs to see its lesion, so fewer patches are masked. Smaller crops pay for that.
+    "loss.image_mask_ratio": 0.5,
+    "model.crop_size": 140,
 }
 
 # What `small` and `demo` share: a few hundred steps on a CPU.
 _SHORT = {
-    **_OPEN,
+    **_ANY_DATA,
     **_NO_AUGMENTATION,
     "data.sentence_dropout": 0.5,
     "model.view_fraction": 1.0,
@@ -33,20 +58,18 @@ _SHORT = {
 }
 
 # On a CPU the frozen ViT is affordable once an image, not once an epoch: its lower blocks become a
-# stem whose output is kept, which rules out augmentation and pixel reconstruction.
+# stem whose output is kept. Augmentation is then limited to stored copies.
 _SMALL = {
     **_SHORT,
+    **_TRANSFER,
     "data.lateral": False,
     "data.temporal": False,
+    "model.image_weights": "facebook/dinov2-small",
     "model.text_weights": "google/bert_uncased_L-2_H-128_A-2",
-    "model.image_blocks": 8,
-    "model.stem_blocks": 7,
-    # This far down, ViT-MAE's CLS token barely varies from one radiograph to the next.
-    "model.pooling": "mean",
+    "model.stem_blocks": -1,
     "model.standardise_heads": True,
     "model.sensor_ratio": 0.5,
-    "model.image_size": 160,
-    "model.crop_size": 80,
+    "model.crop_size": 70,
     "loss.mim_weight": 0.0,
     "loss.mlm_weight": 0.0,
     "loss.crop_mask_ratio": 0.25,
@@ -80,6 +103,23 @@ _ABLATIONS: dict[str, Changes] = {
     "frontal_only": {"data.temporal": False, "data.lateral": False},
 }
 
-PRESETS = Presets(
-    "agira", Settings(), {"paper": {}, "open": _OPEN, "small": _SMALL, "demo": _DEMO}, _ABLATIONS
-)
+_DEFAULTS = flat(Settings())
+_WITHOUT_OURS = {key: _DEFAULTS[key] for key in (*_TRANSFER, "train.calibrate")}
+_FORMERLY = {
+    "open": {key: _DEFAULTS[key] for key in _OPEN} | _MAE,
+    "small": {
+        **_WITHOUT_OURS,
+        "data.stem_copies": 0,
+        "model.image_weights": _MAE["model.image_weights"],
+        "model.view_fraction": 1.0,
+        "model.image_blocks": 8,
+        "model.stem_blocks": 7,
+        "model.pooling": "mean",
+        "model.image_size": 160,
+        "model.crop_size": 80,
+    },
+    "demo": {"train.calibrate": False},
+}
+
+_BASES = {"paper": {}, "mae": _MAE, "open": _OPEN, "small": _SMALL, "demo": _DEMO}
+PRESETS = Presets("agira", Settings(), _BASES, _ABLATIONS, _FORMERLY)

@@ -17,6 +17,15 @@ class Prompts:
     absent: tuple[str, ...]
 
 
+COMMON = (
+    "atelectasis",
+    "cardiomegaly",
+    "consolidation",
+    "edema",
+    "pleural effusion",
+    "pneumothorax",
+)
+
 _PRESENT = ("{}.", "There is {}.")
 _ABSENT = ("No {}.", "There is no {}.")
 
@@ -72,12 +81,16 @@ _FIXED = {
 }
 
 
+def canonical_name(finding: str) -> str:
+    """One name for all spellings and synonyms that have the same built-in prompts."""
+    if not (name := _finding_name(finding)):
+        raise UserError("a finding's name is empty.")
+    return _SYNONYMS.get(name, name)
+
+
 def prompts_for(finding: str) -> Prompts:
     """The built-in ensembles for a finding. Any name works: it is put into templates."""
-    name = _finding_name(finding)
-    if not name:
-        raise UserError("a finding's name is empty.")
-    name = _SYNONYMS.get(name, name)
+    name = canonical_name(finding)
     if name in _FIXED:
         return _FIXED[name]
     present, absent = _WORDINGS.get(name, ((), ()))

@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Sequence
 
 from agira_jax.core.commands.parser import make_parser, run_command
+from agira_jax.core.errors import UserError
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -24,9 +25,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--split", default="all", help="all (default), train, val, test, or a list: val,test")
     add("--against", choices=("images", "reports"), default="images", help="(default: images)")
     add("--json", action="store_true", help="print a JSON list")
+    add("--strict", action="store_true", help="refuse a query image that looks wrong")
     add("--no-cache", dest="cache", action="store_false", help="neither read nor keep embeddings")
     flags = parser.parse_args(argv)
 
+    from agira_jax.core.anatomy.images import check_image
+    from agira_jax.core.commands.answers import refusal
     from agira_jax.core.dataset.folder import Dataset
     from agira_jax.core.training.machine.runtime import start_runtime
     from agira_jax.evaluation.nearest import search
@@ -34,11 +38,17 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     start_runtime(cluster=False)
     dataset = Dataset.open(flags.data)
+    warnings = check_image(flags.image) if flags.image else []
+    if flags.strict and warnings:
+        raise UserError(refusal(flags.image, warnings))
     options = ("text", "image", "top", "split", "against", "cache")
     matches = search(load(flags.model), dataset, **{name: getattr(flags, name) for name in options})
     if flags.json:
-        print(json.dumps([dataclasses.asdict(match) for match in matches], indent=2))
+        about = {"warnings": warnings} if flags.image else {}
+        print(json.dumps([dataclasses.asdict(match) | about for match in matches], indent=2))
         return
+    for warning in warnings:
+        print(f"WARNING: {flags.image}: {warning}")
     for match in matches:
         print(f"{match.rank:>3}  {match.score:6.3f}  study {match.study}  {match.image}")
         if match.report:

@@ -2,13 +2,14 @@
 
 import dataclasses
 import functools
-from typing import Literal
+from typing import Annotated, Literal
 
 from agira_jax.core.nn.resample import Augmentation
 from agira_jax.core.ranges import (
     Count,
     Positive,
     PositiveShare,
+    Range,
     Share,
     Signed,
     check_ranges,
@@ -34,6 +35,7 @@ class DataSettings:
     crop_jitter: Share = 0.0
     prior_crop_share: Share = 0.0
     augmentation: Augmentation = _ALTA_LIKE
+    stem_copies: int = 0
     phantom_patients: Count = 1000
 
 
@@ -56,16 +58,20 @@ class ModelSettings:
     sensor_ratio: Positive = 0.25
     embedding: Count = 128
     image_blocks: int = 0
-    stem_blocks: int = 0
+    stem_blocks: Annotated[int, Range(lambda x: x >= -1, "at least 0, or -1 for all but one")] = 0
     pooling: Literal["cls", "mean"] = "cls"
     standardise_heads: bool = False
-    image_size: Count = 224
+    image_size: int = 224  # 0: the backbone's own
     view_fraction: PositiveShare = 0.875
+    equalise: bool = False
+    crops: Literal["priors", "segmenter"] = "priors"
+    segmenter: str = ""
     crop_size: Count = 224
     crop_margin: float = 0.05
     text_length: int = 128
     text_dropout: bool = True
     anatomy_score_weight: Share = 0.5
+    phrase_score_weight: Share = 0.5
     scratch: ScratchSettings = ScratchSettings()
 
 
@@ -77,6 +83,10 @@ class LossSettings:
     anatomy_weight: float = 1.0
     mim_weight: float = 1.0
     mlm_weight: float = 1.0
+    phrase_weight: float = 0.0
+    phrases_per_study: Count = 2
+    phrase_temperature: Positive = 0.1
+    phrase_prior: float = 4.0
     region_weights: tuple[float, ...] = (1.0, 1.0, 1.0)
     temperature: Positive = 0.07
     soft_threshold: Signed = 0.3
@@ -108,6 +118,7 @@ class TrainSettings(LoopSettings):
     remat: bool = False
     shapes: Count = 3
     validation_studies: int = 1000
+    calibrate: bool = False
     evaluate: bool = True
 
 
@@ -147,4 +158,9 @@ class Settings:
             require("model.trainable", model.trainable == "sensors", f"sensors {why}")
             require("loss.mim_weight", not loss.mim_weight, f"0 {why}")
             require("data.crop_jitter", not data.crop_jitter, f"0 {why}")
-            require("data.augmentation", data.augmentation == Augmentation(), f"all 0 {why}")
+            limits = data.augmentation
+            require("data.augmentation", not limits.warps, f"without a warp {why}")
+            usable = data.stem_copies or not (limits.brightness or limits.contrast)
+            require("data.augmentation", usable, f"all 0 {why}, unless data.stem_copies is set")
+        usable = model.crops == "segmenter" or not model.segmenter
+        require("model.crops", usable, "segmenter where model.segmenter is set")

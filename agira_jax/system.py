@@ -4,6 +4,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
+from agira_jax.calibration import Calibration
 from agira_jax.core.console import say
 from agira_jax.core.dataset.folder import Dataset
 from agira_jax.core.exports.model_card import Provenance
@@ -32,7 +33,7 @@ class Agira(System[Trained]):
     presets = PRESETS
 
     def image_size(self, settings: Settings) -> int:
-        return settings.model.image_size
+        return settings.model.image_size or Settings().model.image_size
 
     def build(self, settings: Settings, dataset: Dataset, run: RunFolder) -> tuple[Trained, Task]:
         studies = training_studies(dataset, settings)
@@ -56,16 +57,19 @@ class Agira(System[Trained]):
 
     def fingerprint(self, start: Trained) -> Fingerprint:
         _, frozen = split_trainable(start.weights.params, start.settings)
-        return Fingerprint.of(frozen, start.weights.tokenizer, start.weights.architecture)
+        known = Fingerprint.of(frozen, start.weights.tokenizer, start.weights.architecture)
+        more = {"segmenter": start.segmenter.fingerprint} if start.segmenter else {}
+        return dataclasses.replace(known, facts=known.facts | more)
 
     def export(
         self, start: Trained, state: TrainState, out: Path, provenance: Provenance, **options: Any
     ) -> Path:
         params = overlay(start.weights.params, state.params, "the checkpoint")
         weights = dataclasses.replace(start.weights, params=params)
-        return write_trained(
-            dataclasses.replace(start, weights=weights), out, provenance, **options
-        )
+        fits = (Calibration(*fit.tolist()) for fit in state.extras.get("calibrations", ()))
+        calibrations = dict(zip(start.calibrations, fits, strict=True))
+        trained = dataclasses.replace(start, weights=weights, calibrations=calibrations)
+        return write_trained(trained, out, provenance, **options)
 
     def evaluate(self, settings: Settings, dataset: Dataset, run: RunFolder) -> None:
         if not settings.train.evaluate:

@@ -2,9 +2,12 @@
 
 import dataclasses
 import os
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from agira_jax.calibration import Calibration
+from agira_jax.core.anatomy.segmenter import Segmenter
 from agira_jax.core.backbones.image import stored_backbone
 from agira_jax.core.config import from_dict
 from agira_jax.core.exports.folder import read_export
@@ -33,6 +36,15 @@ class Trained:
     stored_size: int
     folder: Path | None = None
     fingerprint: str = ""
+    segmenter: Segmenter | None = None  # places the crops, if the priors do not
+    calibrations: Mapping[str, Calibration] = dataclasses.field(default_factory=dict)
+    # Of each stem that the training reports state: the words themselves might name a patient.
+    stem_hashes: frozenset[int] = frozenset()
+
+
+def stem_hash(stem: str) -> int:
+    """What an export keeps of a word."""
+    return zlib.crc32(stem.encode()) % 2**22
 
 
 def read_trained(source: str | os.PathLike[str]) -> Trained:
@@ -41,6 +53,9 @@ def read_trained(source: str | os.PathLike[str]) -> Trained:
     config = export.config
     sizes = dict(config["architecture"])
     architecture = from_dict(Architecture(stored_backbone(sizes.pop("image"), "vit")), sizes)
+    segmenter = None
+    if "segmenter" in config:
+        segmenter = Segmenter.from_file(export.folder, config["segmenter"])
     return Trained(
         Weights(architecture, export.params, Tokenizer.from_export(export.folder)),
         from_dict(Settings(), config["settings"]),
@@ -48,4 +63,7 @@ def read_trained(source: str | os.PathLike[str]) -> Trained:
         config["stored_size"],
         export.folder,
         export.fingerprint,
+        segmenter,
+        {name: Calibration(**each) for name, each in config.get("calibrations", {}).items()},
+        frozenset(config.get("stem_hashes", ())),
     )

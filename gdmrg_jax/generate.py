@@ -20,8 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     limits = {name: getattr(flags, name) for name in ("beams", "min_tokens", "max_tokens")}
     settings = {f"decoding.{name}": value for name, value in limits.items() if value is not None}
     model, records = load(flags.model, settings), []
-    force = dict(flags.force)
-    for record in report_files(model, flags.images, force, flags.heatmaps, flags.overwrite):
+    options = dict(flags.force), flags.heatmaps, flags.overwrite, flags.strict
+    for record in report_files(model, flags.images, *options):
         records.append(record)
         if not flags.json:
             print(describe(record, flags.all_findings), end="\n\n", flush=True)
@@ -55,6 +55,7 @@ def _parser() -> argparse.ArgumentParser:
         help="prompt with positive, negative, uncertain or blank; may be repeated",
     )
     add("--json", action="store_true", help="print JSON, with all 18 findings")
+    add("--strict", action="store_true", help="refuse an image that looks wrong")
     add("--all-findings", action="store_true", help="list blank and negative findings too")
     add("--heatmaps", metavar="DIR", help="draw DGSA's attention on each image")
     add("--overwrite", action="store_true", help="replace earlier heat maps")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from agira_jax.core.commands.answers import Record, read_in_chunks, slug
+from agira_jax.core.commands.answers import Record, read_and_check, slug
 from agira_jax.core.console import warn
 from agira_jax.core.errors import UserError
 from agira_jax.core.images.reading import find_images
@@ -23,6 +23,7 @@ def report_files(
     force: Mapping[str, str] | None = None,
     heatmaps: str | None = None,
     overwrite: bool = False,
+    strict: bool = False,
 ) -> Iterator[Record]:
     """For each image: `image`, then `text`, `findings` and perhaps `heatmap`, or else `error`."""
     for label, state in parse_forced(force or {}).items():
@@ -35,7 +36,7 @@ def report_files(
     folder = claim_output(heatmaps, overwrite, pictures) if heatmaps else Path()
 
     chunk = _BATCHES_AT_ONCE * model.config.decoding.batch_size
-    for records, images in read_in_chunks(files, model.read, chunk):
+    for records, images in read_and_check(files, model.read, chunk, strict):
         results = model.generate(list(images.values()), force=force)
         for (number, image), result in zip(images.items(), results, strict=True):
             findings = {name: dataclasses.asdict(each) for name, each in result.findings.items()}
@@ -49,7 +50,9 @@ def report_files(
 
 def describe(record: Mapping[str, Any], everything: bool = False) -> str:
     """A record for the terminal, with the findings that are positive, uncertain or forced."""
-    lines = [record["image"], f"  {record.get('text', 'Unreadable: no report.')}"]
+    lines = [record["image"], *(f"  WARNING: {text}" for text in record.get("warnings", ()))]
+    silence = "Refused" if record.get("warnings") else "Unreadable"
+    lines.append("  " + record.get("text", f"{silence}: no report."))
     for name, finding in record.get("findings", {}).items():
         if everything or finding["forced"] or finding["state"] in ("positive", "uncertain"):
             state = finding["state"] + (" (forced)" if finding["forced"] else "")

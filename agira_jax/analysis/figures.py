@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from agira_jax.analysis.cohort import Cohort, Rows
+from agira_jax.analysis.measurements import unframed
 from agira_jax.analysis.strata import TERTILES
 from agira_jax.core.dataset.folder import Dataset
 from agira_jax.core.pages.pictures import overlay
@@ -85,7 +86,7 @@ def example_pictures(
     for part in np.array_split(order, 4):
         if len(part):
             case = part[len(part) // 2]
-            radiograph = Radiograph(dataset.pixels(rows[case]), dataset.masks(rows[case]))
+            radiograph = Radiograph(*unframed(dataset, rows[case]))
             pixels, mask = radiograph.view(supports[case], Settings.side)
             # The root keeps a few strong edges from hiding the rest.
             picture = overlay(pixels, np.sqrt(gradient_energy(pixels)) * mask)

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from agira_jax.analysis.conventional import conventional_features
+from agira_jax.core.dataset.folder import Dataset
 from agira_jax.core.errors import UserError
+from agira_jax.core.images.films import inside_frame
 from agira_jax.fractal.descriptors import Fits, Settings, fit_supports, texture_spectrum
 from agira_jax.fractal.radiograph import Radiograph
 
@@ -40,6 +42,13 @@ def scaled(settings: Settings, side: int) -> Settings:
     if len(set(sizes)) < len(sizes):
         raise UserError(f"the box sizes {settings.sizes} coincide at {side} pixels; space them out")
     return dataclasses.replace(settings, side=side, sizes=sizes)
+
+
+def unframed(dataset: Dataset, row: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """An image and its masks without a flat border, which would count as texture and as scale."""
+    pixels = dataset.pixels(row)
+    inside = inside_frame(pixels)
+    return pixels[inside], {name: mask[inside] for name, mask in dataset.masks(row).items()}
 
 
 def measure(

@@ -11,7 +11,7 @@ import pandas as pd
 from agira_jax.analysis.audit import audit_tables, case_columns
 from agira_jax.analysis.cohort import Behaviour, Cohort
 from agira_jax.analysis.figures import example_pictures
-from agira_jax.analysis.measurements import OTHER_SIDES, Measurement, measure, scaled
+from agira_jax.analysis.measurements import OTHER_SIDES, Measurement, measure, scaled, unframed
 from agira_jax.analysis.page import audit_page
 from agira_jax.analysis.parallel import parallel_map
 from agira_jax.analysis.settings import AnalysisSettings
@@ -48,14 +48,14 @@ def analyze(
     fractal = Settings(sizes=settings.sizes, edges=settings.edges)
     other_sizes = {side: scaled(fractal, side).sizes for side in OTHER_SIDES}
     plan = make_plan(dataset, split, settings)
-    supports, anatomical = _supports(dataset, plan, settings.support)
     folder = None if out is None else claim_output(out, overwrite, RESULT_FILES)
     rows = plan.cases.rows
+    dataset, made = _with_masks(dataset, rows, settings)
+    supports, anatomical = _supports(dataset, plan, settings.support)
     say(f"Auditing {len(rows):,} cases of {plan.bootstrap.patients:,} patients ({split}).")
 
     def visit(case: int) -> Measurement:
-        row = rows[case]
-        return measure(dataset.pixels(row), dataset.masks(row), supports[case], fractal)
+        return measure(*unframed(dataset, rows[case]), supports[case], fractal)
 
     behaviours = _behaviours(models, dataset, plan, settings, anatomical)
     measurements = parallel_map(visit, range(len(rows)), "Measuring")
@@ -70,7 +70,8 @@ def analyze(
         "patients": plan.bootstrap.patients,
         "models": {each.name: m.fingerprint for each, m in zip(behaviours, models, strict=True)},
         "support": "anatomy" if anatomical else WHOLE_IMAGE,
-        "notes": _notes(dataset, plan, anatomical, fractal, bool(models)),
+        "cases_with_model_masks": made,
+        "notes": _notes(dataset, plan, anatomical, fractal, bool(models), made),
         **audit_tables(cohort, behaviours, settings),
         "left_out": cohort.left_out,
         "settings": {**vars(settings), **dataclasses.asdict(fractal), "other_sizes": other_sizes},
@@ -85,6 +86,22 @@ def analyze(
         examples = example_pictures(dataset, rows, supports, cohort) if settings.examples else []
         audit_page(dataset.path.name, results, cohort, examples).write(folder / "report.html")
     return plain(results)
+
+
+def _with_masks(
+    dataset: Dataset, rows: np.ndarray, settings: AnalysisSettings
+) -> tuple[Dataset, int]:
+    """The data set with the masks that its cases lack, and how many have a model-made one."""
+    made = dataset.model_masks.any(1)
+    lacking = rows[np.isnan(dataset.region_boxes[rows]).any((1, 2))]
+    if settings.segment and len(lacking):
+        from agira_jax.core.anatomy.datasets import Outlined
+        from agira_jax.core.anatomy.segmenter import load_segmenter
+
+        dataset = outlined = Outlined.of(dataset, lacking, load_segmenter(settings.segmenter))
+        made[list(outlined.packed)] = True
+        say(f"Segmented {len(outlined.packed):,} of the {len(lacking):,} cases that lack a mask.")
+    return dataset, int(made[rows].sum())
 
 
 def _behaviours(
@@ -129,10 +146,15 @@ def _note_missing_masks(cohort: Cohort, supports: list[str]) -> None:
 
 
 def _notes(
-    dataset: Dataset, plan: Plan, anatomical: bool, fractal: Settings, with_models: bool
+    dataset: Dataset, plan: Plan, anatomical: bool, fractal: Settings, with_models: bool, made: int
 ) -> list[str]:
     """What a reader must know before comparing the tables with the paper's."""
     manifest, notes = dataset.manifest.iloc[plan.cases.rows], []
+    if made:
+        notes.append(
+            f"{made:,} cases have model-made masks. They are drawn at 128 pixels, so their outlines "
+            "are smoother than a reader's, which lowers the box dimensions."
+        )
     if not anatomical:
         notes.append(
             "The strata, the incremental value and the concordance use the whole image as their "

@@ -15,6 +15,8 @@ class AnalysisSettings(CaseSettings):
     edges: str = "pad"
     permutations: int = 5000
     pairs: int = 50_000
+    segment: bool = True  # the cases that lack a mask
+    segmenter: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -12,7 +12,7 @@ from agira_jax.core.errors import UserError
 from agira_jax.core.exports.folder import check_destination
 from agira_jax.core.exports.model_card import Provenance
 from agira_jax.core.pages.training import training_page
-from agira_jax.core.prepare.demo import demo_dataset
+from agira_jax.core.prepare.cached import demo_dataset
 from agira_jax.core.system import System
 from agira_jax.core.training.loop import train
 from agira_jax.core.training.machine.hosts import on_first_host

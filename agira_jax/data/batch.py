@@ -9,7 +9,7 @@ The arrays are NumPy's on the host, and JAX's in the step.
 
 from typing import Any, NamedTuple
 
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from agira_jax.core.images.canvas import Canvases
 
@@ -49,6 +49,15 @@ class MaskedWords(NamedTuple):
     rank: Int[Any, " slots"]  # in the random order of that study's words
 
 
+class PhraseTruths(NamedTuple):
+    """This part's phrases, and what its studies say of all T phrases of the global batch."""
+
+    start: Int[Any, "B K"]  # in the flattened rows
+    truths: Int[Any, "B T"]
+    regions: Bool[Any, "B T R"]
+    boxes: Float[Any, "B R 4"]  # of the regions, as fractions of the current frontal's view
+
+
 class Batch(NamedTuple):
     """B studies."""
 
@@ -59,3 +68,4 @@ class Batch(NamedTuple):
     text_start: Int[Any, "B 1+R"]  # of the report and its fragments, in the flattened rows
     fragment_id: Int[Any, "B R"]  # equal for equal fragments across the global batch
     masked: MaskedWords | None
+    phrases: PhraseTruths | None = None

@@ -7,9 +7,10 @@ import jax
 import numpy as np
 
 from agira_jax.core.dataset.order import batch_rows, host_share
-from agira_jax.data.batch import Batch, MaskedWords, OtherViews
+from agira_jax.data.batch import Batch, MaskedWords, OtherViews, PhraseTruths
 from agira_jax.data.capacity import choose_capacities
-from agira_jax.data.packing import fill, place
+from agira_jax.data.packing import fill
+from agira_jax.data.phrases import Phrase, PhraseTable
 from agira_jax.data.texts import ReportTable, Tokens
 from agira_jax.data.views import ViewSource
 from agira_jax.settings import Settings
@@ -27,9 +28,12 @@ class _Plan:
     texts: list[Tokens]  # the reports' copies for masking first, if any, then the distinct texts
     starts: np.ndarray
     rows: int
-    text_of: np.ndarray  # [studies, 1 + R] indices into `texts`: the report, then its fragments
+    text_of: np.ndarray  # indices into `texts`: each study's report, fragments and phrases
     fragment_ids: np.ndarray  # [studies, R], equal for equal fragments across the global batch
     masked: np.ndarray  # tokens to mask in each report
+    studies: np.ndarray
+    copies: np.ndarray  # which of the stem's copies of each study's frontal image
+    phrases: list[Phrase]  # of the whole batch, part by part
 
     @property
     def demand(self) -> tuple[int, int, int]:
@@ -48,13 +52,16 @@ class Batches:
         *,
         steps: int,
         parts: int,
+        phrases: PhraseTable | None = None,
     ) -> None:
+        self.phrases = phrases
         self.settings, self.states, self.reports, self.views = settings, states, reports, views
         self.parts, size = parts, settings.train.batch_size
         # The shapes come from one seed's steps, so that every seed shares the compiled programs.
         planned = range(max(16, min(steps, _PLANNED_STUDIES // size)))
         demands = np.array([_demand(self._plan(0, step)) for step in planned])
-        limit = size // parts * np.array([5, 3, reports.length])
+        rows = 5 + (settings.loss.phrases_per_study if phrases else 0)
+        limit = size // parts * np.array([rows, 3, reports.length])
         shapes = choose_capacities(demands, settings.train.shapes, steps, limit)
         # The last shape holds any batch at all. It is compiled only if a step ever needs it.
         self.capacities = np.concatenate([np.unique(shapes, axis=0), [limit]])
@@ -83,9 +90,17 @@ class Batches:
             whole = loss.full_to_full or not loss.anatomy_weight
             drawn.append([report, *([report] * 3 if whole else fragments)])
         ids = _number(drawn)[1][:, 1:]
-        plans = []
+        stem_copies = generator.integers(1 + data.stem_copies, size=len(studies))
         views = (self.states[studies] >= 0).sum(1)
-        for places in _deal(views, [len(texts[0]) for texts in drawn], self.parts):
+        dealt, phrases = _deal(views, [len(texts[0]) for texts in drawn], self.parts), []
+        if table := self.phrases:
+            each = loss.phrases_per_study
+            chosen = table.draw(studies, each * len(studies), generator)
+            for place in dealt.ravel():
+                phrases += chosen[place * each : (place + 1) * each]
+                drawn[place] += [table.tokens(p, self.reports.length) for p in phrases[-each:]]
+        plans = []
+        for places in dealt:
             mine = [drawn[i] for i in places]
             distinct, text_of = _number(mine)
             copies = [texts[0] for texts in mine] if loss.mlm_weight else []
@@ -94,8 +109,9 @@ class Batches:
             masked = np.array([math.ceil(loss.text_mask_ratio * (len(t) - 2)) for t in copies], int)
             states = self.states[studies[places]]
             text_of += len(copies)
+            packing = texts, np.array(starts), rows, text_of, ids[places], masked
             plans.append(
-                _Plan(places, states, texts, np.array(starts), rows, text_of, ids[places], masked)
+                _Plan(places, states, *packing, studies[places], stem_copies[places], phrases)
             )
         return plans
 
@@ -104,7 +120,11 @@ class Batches:
         return jax.tree.map(lambda *arrays: _stack(arrays), *parts)
 
     def _part(self, plan: _Plan, rows: int, other_slots: int, masked_slots: int) -> Batch:
-        other = masked = None
+        other = masked = phrases = None
+        starts, frontal = _slots(plan.starts[plan.text_of]), plan.states[:, 0]
+        if self.phrases:
+            truths = self.phrases.truths(plan.studies, plan.phrases)
+            phrases = PhraseTruths(starts[:, 4:], *truths, self.views.regions[frontal])
         if other_slots:
             study, state = np.nonzero(plan.states[:, 1:] >= 0)
             images = _slots(plan.states[study, state + 1], other_slots)
@@ -119,12 +139,13 @@ class Batches:
             )
         return Batch(
             place=_slots(plan.places),
-            frontal=self.views.read(plan.states[:, 0], bool(self.settings.loss.anatomy_weight)),
+            frontal=self.views.read(frontal, bool(self.settings.loss.anatomy_weight), plan.copies),
             other=other,
             texts=fill(plan.texts, plan.starts.tolist(), rows, self.reports.length),
-            text_start=_slots(plan.starts[plan.text_of]),
+            text_start=starts[:, :4],
             fragment_id=_slots(plan.fragment_ids),
             masked=masked,
+            phrases=phrases,
         )
 
 

@@ -32,12 +32,15 @@ class Cohort:
         return "\n".join(lines)
 
 
-def select_cohort(dataset: Dataset, rule: str, split: str) -> Cohort:
+def select_cohort(
+    dataset: Dataset, rule: str, split: str, found: np.ndarray | None = None
+) -> Cohort:
     """Applies a cohort rule to one split. The result may be empty.
 
     `any` takes every study with a frontal image and a report. `paper` (Section 2.7.1) also needs a
     lateral image, both views in the study just before, and all three masks on the frontal image.
-    A study is counted under the first test that it fails.
+    `found` holds a segmenter's boxes, which count as masks. A study is counted under the first
+    test that it fails.
     """
     if rule not in RULES:
         raise UserError(f"there is no cohort rule {rule!r}; choose from {', '.join(RULES)}")
@@ -49,14 +52,14 @@ def select_cohort(dataset: Dataset, rule: str, split: str) -> Cohort:
         "no report": (dataset.manifest["report"] != "").to_numpy()[frontal],
     }
     if rule == "paper":
+        masked = np.isfinite(dataset.region_boxes)
+        masked |= found is not None and np.isfinite(found)
         tests |= {
             "no lateral image": studies["lateral"] >= 0,
             "no earlier study": studies["prior"] != "",
             "no frontal image in the earlier study": studies["prior_frontal"] >= 0,
             "no lateral image in the earlier study": studies["prior_lateral"] >= 0,
-            "no masks of both lungs and the heart": np.isfinite(dataset.region_boxes[frontal]).all(
-                axis=(1, 2)
-            ),
+            "no masks of both lungs and the heart": masked[frontal].all(axis=(1, 2)),
         }
     kept = np.ones(len(studies), bool)
     funnel = []

@@ -9,11 +9,10 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from agira_jax.core.dataset.folder import REGIONS, Dataset
 from agira_jax.core.dataset.studies import link_studies
+from agira_jax.core.pages.pictures import REGION_COLOURS
 from agira_jax.data.crops import crop_boxes
 from agira_jax.routing.router import route_report
 
-# As they lie on a frontal image, from left to right.
-_COLOURS = {"right_lung": "#56b4e9", "heart": "#e78ac3", "left_lung": "#e69f00"}
 _OTHER_STATES = ("lateral", "prior_frontal", "prior_lateral")
 _TILE, _THUMBNAIL, _CROP, _COLUMN, _GAP, _LINE = 300, 96, 150, 290, 12, 16
 _TEXT_LINES, _TEXT_COLUMNS = 8, 44
@@ -87,9 +86,10 @@ def _draw_study(
         _write(sheet, corner, name, "#aaaaaa", size=11)
     left += _THUMBNAIL + _GAP
     routed = route_report(record["report"], rules) if record["report"] else {}
-    for column, (region, colour) in enumerate(_COLOURS.items()):
+    for column, (region, colour) in enumerate(REGION_COLOURS.items()):
         index, x = REGIONS.index(region), left + column * (_COLUMN + _GAP)
         origin = "mask" if np.isfinite(tight[index]).all() else "prior"
+        origin = "model-made mask" if dataset.model_masks[row, index] else origin
         _write(sheet, (x, top), f"{region.replace('_', ' ')}, from the {origin}", colour)
         edges = tuple((boxes[index] * np.tile(pixels.shape[::-1], 2)).tolist())
         sheet.paste(Image.fromarray(pixels).resize((_CROP, _CROP), box=edges), (x, top + _LINE + 2))
@@ -108,12 +108,12 @@ def _lines(routed: dict[str, list[str]], region: str) -> list[str]:
 def _marked(pixels: np.ndarray, masks: dict[str, np.ndarray], boxes: np.ndarray) -> Image.Image:
     picture = Image.fromarray(pixels).convert("RGB")
     for region, mask in masks.items():
-        picture.paste(_COLOURS[region], mask=Image.fromarray(mask.astype(np.uint8) * 60))
+        picture.paste(REGION_COLOURS[region], mask=Image.fromarray(mask.astype(np.uint8) * 60))
     picture = _fitted(picture, _TILE)
     for region, box in zip(REGIONS, boxes * np.tile(np.array(picture.size) - 1, 2), strict=True):
-        ImageDraw.Draw(picture).rectangle(box.tolist(), outline=_COLOURS[region], width=2)
-    _write(picture, (6, 2), "R", _COLOURS["right_lung"], size=22)
-    _write(picture, (picture.width - 20, 2), "L", _COLOURS["left_lung"], size=22)
+        ImageDraw.Draw(picture).rectangle(box.tolist(), outline=REGION_COLOURS[region], width=2)
+    _write(picture, (6, 2), "R", REGION_COLOURS["right_lung"], size=22)
+    _write(picture, (picture.width - 20, 2), "L", REGION_COLOURS["left_lung"], size=22)
     return picture
 
 

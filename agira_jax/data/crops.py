@@ -35,6 +35,14 @@ def crop_boxes(
     return np.clip(boxes + np.concatenate([-grow, grow], -1), 0, 1).astype(np.float32)
 
 
+def in_view(
+    boxes: Float[np.ndarray, "N R 4"], view: Float[np.ndarray, "N 1 4"]
+) -> Float[np.ndarray, "N R 4"]:
+    """Boxes as fractions of the view, and not of the image."""
+    start, end = np.tile(view[..., :2], 2), np.tile(view[..., 2:], 2)
+    return ((boxes - start) / (end - start)).astype(np.float32)
+
+
 def jitter_boxes(boxes: Any, noise: Any, amount: float) -> Any:
     """Shifts and rescales boxes by up to `amount` of their size, inside the image (Table 13).
 

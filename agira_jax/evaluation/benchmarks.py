@@ -5,14 +5,18 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
+from agira_jax.calibration import best_threshold
 from agira_jax.core.console import say
 from agira_jax.core.dataset.folder import REGIONS
+from agira_jax.core.dataset.subgroups import subgroups
 from agira_jax.core.statistics import Bootstrap
 from agira_jax.embeddings import ImageEncoding
 from agira_jax.evaluation import report_retrieval, zero_shot
 from agira_jax.evaluation.cases import Cases
+from agira_jax.evaluation.grounding import Lesions, score_grounding
 from agira_jax.evaluation.localization import localize, score_attention
 from agira_jax.evaluation.matcher import Matcher
 from agira_jax.evaluation.measures import Measure, Measures, Scored, spread
@@ -40,19 +44,29 @@ class Benchmarks:
         tasks: set[str],
         validation: Cases | None,
         settings: EvaluationSettings,
+        lesions: Lesions | None = None,
     ) -> None:
         """`tasks` are those that the plan supports, and `validation` fits the thresholds."""
         self._matcher, self._plan, self._encoder = matcher, matcher.plan, matcher.encoder
+        self.lesions = lesions
         self._tasks, self._validation, self._settings = tasks, validation, settings
 
     def run(self, name: str) -> ModelResult:
         attention = self._attention() if "attention" in self._tasks else Scored()
-        images = self._encoder.images(self._plan.cases.rows, self._settings.crops)
+        plan, model = self._plan, self._matcher.model
+        images = self._images(plan.cases.rows)
         thresholds = self._thresholds(images, "fused")
         scored = self._measure(images, "fused", thresholds)
         scored.add(attention)
+        if "zero_shot" in self._tasks:
+            self._add_answers(scored)
+        if self.lesions:
+            scored.measures |= score_grounding(self._encoder, self.lesions)
         parts, perturbations = {}, {}
-        if self._matcher.model.anatomy_weight:
+        if model.maps_are_probabilities and "zero_shot" in self._tasks:
+            for part in ("phrase", "without_anatomy")[: 1 + bool(model.anatomy_weight)]:
+                parts[part] = self._measure(images, part, self._thresholds(images, part)).measures
+        if model.anatomy_weight:
             if "regions" in self._tasks:
                 scored.add(self._region_matrix(images))
             for part in ("global", "anatomy"):
@@ -63,6 +77,22 @@ class Benchmarks:
         cuts = {key: cut if isinstance(cut, float) else None for key, cut in thresholds.items()}
         return ModelResult(name, self._matcher, scored, cuts, parts, perturbations)
 
+    def _images(self, rows: np.ndarray) -> ImageEncoding:
+        if "zero_shot" in self._tasks and (phrases := self._matcher.findings.phrases):
+            self._encoder.phrase_logits(rows, phrases)  # The same pass gives the embeddings.
+        return self._encoder.images(rows, self._settings.crops)
+
+    def _add_answers(self, scored: Scored) -> None:
+        """How true the probabilities are that `predict` would give, and the subgroups' figures."""
+        plan, probabilities = self._plan, {}
+        for name, fit in self._matcher.calibrations.items():
+            logits = scored.columns[f"{name}: margin"] / self._matcher.model.temperature
+            probabilities[name] = fit.probability(logits) if fit.slope else special.expit(logits)
+        labels = plan.cases.labels[plan.findings]
+        scored.add(zero_shot.score_probabilities(probabilities, labels, plan.bootstrap))
+        groups = subgroups(self._encoder.dataset.manifest.iloc[plan.cases.rows])
+        scored.measures |= zero_shot.score_subgroups(scored, labels, groups, plan.bootstrap)
+
     def _measure(
         self, images: ImageEncoding, part: str, thresholds: dict[str, float | np.ndarray]
     ) -> Scored:
@@ -70,6 +100,8 @@ class Benchmarks:
         if "zero_shot" in self._tasks:
             margins, labels = matcher.margins(images, part), plan.cases.labels[plan.findings]
             scored.add(zero_shot.score_findings(margins, labels, thresholds, plan.bootstrap))
+        if part == "phrase":
+            return scored
         if "classes" in self._tasks and plan.classes:
             scores = matcher.scores(images, matcher.class_prompts, part)
             scored.add(zero_shot.score_classes(scores, plan.classes, plan.bootstrap))
@@ -89,12 +121,18 @@ class Benchmarks:
             return {}
         cases, findings = self._validation or self._plan.cases, self._plan.findings
         if self._validation:
-            images = self._encoder.images(cases.rows, self._settings.crops)
-        thresholds: dict[str, float | np.ndarray] = dict.fromkeys(findings, 0.0)
-        for name, margins in zip(findings, self._matcher.margins(images, part).T, strict=True):
+            images = self._images(cases.rows)
+        matcher = self._matcher
+        thresholds: dict[str, float | np.ndarray] = {
+            name: fit.cut * matcher.model.temperature if part == "fused" else 0.0
+            for name, fit in matcher.calibrations.items()
+        }
+        for name, margins in zip(
+            findings, matcher.margins(images, part, cases.rows).T, strict=True
+        ):
             truth = cases.labels[name].to_numpy()
             if self._validation:
-                thresholds[name] = zero_shot.best_threshold(margins, truth)
+                thresholds[name] = best_threshold(margins, truth)
             elif self._settings.threshold == "cross_validation":
                 thresholds[name] = zero_shot.cross_validated_thresholds(
                     margins, truth, cases.patients, self._settings.seed
@@ -132,11 +170,15 @@ class Benchmarks:
 
     def _attention(self) -> Scored:
         plan, encoder = self._plan, self._encoder
-        rows = plan.cases.rows[plan.boxed]
+        rows, settings = plan.boxed, self._settings
         per_image = [
             localize(attention, view, [box[1:] for box in encoder.dataset.lesion_boxes(row)])
             for row, attention, view in zip(
                 rows, encoder.attention(rows), encoder.views(rows), strict=True
             )
         ]
-        return score_attention(np.array(per_image), plan.boxed, len(plan.cases), plan.bootstrap)
+        patients = encoder.dataset.manifest["patient"].to_numpy(str)[rows]
+        bootstrap = Bootstrap(patients, settings.resamples, settings.seed)
+        scored = score_attention(np.array(per_image), np.arange(len(rows)), len(rows), bootstrap)
+        table = pd.DataFrame(scored.columns, rows).reindex(plan.cases.rows)
+        return Scored(scored.measures, {name: column.to_numpy() for name, column in table.items()})

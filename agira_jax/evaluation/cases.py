@@ -51,14 +51,25 @@ def select_cases(dataset: Dataset, split: str, settings: CaseSettings) -> Cases:
     rows = frontal_rows(dataset, split, settings.every_frontal)
     if not len(rows):
         raise UserError(no_cases_message(dataset, split))
-    if 0 < settings.limit < len(rows):
-        rows = np.sort(np.random.default_rng(settings.seed).choice(rows, settings.limit, False))
+    rows = _sampled(rows, settings)
     findings = list(dict.fromkeys(finding_name(name) for name in settings.findings))
     require_known("finding", findings, list(dataset.labels.columns))
     labels = dataset.labels.loc[rows, findings or slice(None)].reset_index(drop=True)
     labels = labels.astype(float).replace({BLANK: 0.0, -1.0: _UNCERTAIN_AS[settings.uncertain]})
     patients = dataset.manifest["patient"].to_numpy(str)[rows]
     return Cases(rows, patients, dataset.manifest["report"].to_numpy(object)[rows], labels)
+
+
+def boxed_rows(dataset: Dataset, split: str, settings: CaseSettings) -> np.ndarray:
+    """The cases with lesion boxes. They are a sample of their own, as few cases have any."""
+    rows = frontal_rows(dataset, split, settings.every_frontal)
+    return _sampled(rows[[bool(dataset.lesion_boxes(row)) for row in rows]], settings)
+
+
+def _sampled(rows: np.ndarray, settings: CaseSettings) -> np.ndarray:
+    if 0 < settings.limit < len(rows):
+        return np.sort(np.random.default_rng(settings.seed).choice(rows, settings.limit, False))
+    return rows
 
 
 def no_cases_message(dataset: Dataset, split: str) -> str:

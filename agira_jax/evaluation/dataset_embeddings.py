@@ -13,7 +13,9 @@ from agira_jax.core.dataset.folder import REGIONS, Dataset
 from agira_jax.data.crops import jitter_boxes
 from agira_jax.embeddings import ImageEncoding, TextEncoding
 from agira_jax.evaluation.row_cache import RowCache
+from agira_jax.findings import Phrases
 from agira_jax.inference import Model
+from agira_jax.prompts import Prompts
 
 Encoding = TypeVar("Encoding", ImageEncoding, TextEncoding)
 
@@ -28,7 +30,7 @@ class Encoder:
         self._folder = folder if cache and model.fingerprint else None
         self._caches: dict[str, RowCache] = {}
 
-    def images(self, rows: np.ndarray, crops: str = "priors") -> ImageEncoding:
+    def images(self, rows: np.ndarray, crops: str = "model") -> ImageEncoding:
         """A model that does not score regions gets zeros for them, at no cost."""
         whole = self._cache("images").get(
             rows, lambda batch: self.model.embed_images(self._pixels(batch))
@@ -38,20 +40,30 @@ class Encoder:
         return ImageEncoding(whole, np.zeros((len(rows), len(REGIONS), whole.shape[1]), np.float32))
 
     def regions(
-        self, rows: np.ndarray, crops: str = "priors", jitter: float = 0.0, seed: int = 0
+        self, rows: np.ndarray, crops: str = "model", jitter: float = 0.0, seed: int = 0
     ) -> Float[np.ndarray, "cases regions width"]:
-        """Crops from the priors, or from the masks where there are any."""
-        masked = crops == "masks" and not np.isnan(self.dataset.region_boxes[rows]).all()
+        """The model's own crops, its priors, or the masks' crops where there are any."""
+        model, tight = self.model, self.dataset.region_boxes
+        if (crops == "masks" and np.isnan(tight[rows]).all()) or (
+            crops == "priors" and model.settings["model"]["crops"] == "priors"
+        ):
+            crops = "model"
 
         def encode(batch: np.ndarray) -> np.ndarray:
-            tight = self.dataset.region_boxes[batch] if masked else None
-            boxes = self.model.crop_boxes(self._shapes(batch), tight)
+            boxes = model.crop_boxes(
+                self._shapes(batch), tight[batch] if crops == "masks" else None
+            )
+            if crops != "priors":
+                lacking = np.isnan(tight[batch]) | (crops == "model")
+                boxes = np.where(lacking, model.find_boxes(self._pixels(batch)), boxes)
             if jitter:
                 draws = [np.random.default_rng([seed, row]).uniform(-1, 1, (3, 3)) for row in batch]
                 boxes = jitter_boxes(boxes, np.array(draws, np.float32), jitter)
             return self.model.encode_regions(self._pixels(batch), boxes)
 
-        kind = "mask crops" if masked else "crops"
+        # An audit adds masks of its own to the data set's.
+        kinds = {"model": "crops", "priors": "prior crops", "masks": f"mask crops {_digest(tight)}"}
+        kind = kinds[crops]
         return self._cache(f"{kind} jittered {jitter} {seed}" if jitter else kind).get(rows, encode)
 
     def attention(self, rows: np.ndarray) -> Float[np.ndarray, "cases grid grid"]:
@@ -64,6 +76,28 @@ class Encoder:
             return np.asarray(encoding.attention)
 
         return self._cache("attention").get(rows, encode)
+
+    def phrase_logits(
+        self, rows: np.ndarray, phrases: Phrases
+    ) -> Float[np.ndarray, "cases findings"]:
+        """Ask for this first too."""
+
+        def encode(batch: np.ndarray) -> np.ndarray:
+            encoding = self.model.encode_images(self._pixels(batch), patches=True)
+            self._cache("images").put(batch, encoding.whole)
+            self._cache("crops").put(batch, encoding.regions)
+            assert encoding.patches is not None
+            return phrases.logits(encoding.patches)
+
+        return self._cache(f"phrases {_digest(phrases.directions, phrases.regions)}").get(
+            rows, encode
+        )
+
+    def heatmaps(
+        self, rows: np.ndarray, prompts: Sequence[Prompts]
+    ) -> Float[np.ndarray, "cases findings grid grid"]:
+        cache = self._cache(f"maps {_digest(np.array(repr(prompts)))}")
+        return cache.get(rows, lambda batch: self.model.heatmaps(self._pixels(batch), prompts))
 
     def views(self, rows: np.ndarray) -> Float[np.ndarray, "cases 4"]:
         """The part of each image that its attention map covers."""
@@ -86,6 +120,10 @@ class Encoder:
 
     def _shapes(self, rows: np.ndarray) -> np.ndarray:
         return self.dataset.manifest.loc[rows, ["height", "width"]].to_numpy()
+
+
+def _digest(*arrays: np.ndarray) -> str:
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:8]
 
 
 def take(encoding: Encoding, index: np.ndarray | slice) -> Encoding:

@@ -23,8 +23,8 @@ def localize(
     The map covers `view`. Padding around the image counts as neither mass nor area. BAR and CR are
     NaN if no box is in view.
     """
-    image = _covered([(0, 0, 1, 1)], view)
-    lesions = _covered(boxes, view) & image
+    image = covered([(0, 0, 1, 1)], view)
+    lesions = covered(boxes, view) & image
     mass = resize_image(attention.astype(np.float64), _SIDE).clip(0) * image
     bar = mass[lesions].sum() / mass.sum() if lesions.any() else np.nan
     area = lesions.sum() / image.sum() if lesions.any() else np.nan
@@ -32,13 +32,16 @@ def localize(
     return [bar, bar / area, area, concentration.d1, concentration.d2, concentration.fci]
 
 
-def _covered(boxes: Sequence[Corners], view: Corners) -> Bool[np.ndarray, "side side"]:
-    steps = (np.arange(_SIDE) + 0.5) / _SIDE
+def covered(
+    boxes: Sequence[Corners], view: Corners, side: int = _SIDE
+) -> Bool[np.ndarray, "side side"]:
+    """The cells of a lattice over `view` that lie in any box."""
+    steps = (np.arange(side) + 0.5) / side
     x, y = view[0] + steps * (view[2] - view[0]), view[1] + steps * (view[3] - view[1])
-    covered = np.zeros((_SIDE, _SIDE), bool)
+    inside = np.zeros((side, side), bool)
     for x0, y0, x1, y1 in boxes:
-        covered |= np.outer((y0 <= y) & (y < y1), (x0 <= x) & (x < x1))
-    return covered
+        inside |= np.outer((y0 <= y) & (y < y1), (x0 <= x) & (x < x1))
+    return inside
 
 
 def score_attention(

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 from jaxtyping import Float
 
+from agira_jax.calibration import Calibration
 from agira_jax.embeddings import ImageEncoding, TextEncoding
 from agira_jax.evaluation.dataset_embeddings import Encoder, take
 from agira_jax.evaluation.plan import Plan
+from agira_jax.findings import Findings, Phrases
 
 # The name of each score in results, and in `Model.scores`.
-PARTS = {"fused": "fused", "global": "whole", "anatomy": "anatomy"}
+PARTS = {"fused": "fused", "global": "whole", "anatomy": "anatomy", "without_anatomy": "whole"}
 
 _BLOCK = 1 << 22  # scores held at a time, so that memory does not grow with the square of the cases
 
@@ -28,11 +30,21 @@ class Matcher:
         return getattr(self.model.scores(images, texts), PARTS[part])
 
     def margins(
-        self, images: ImageEncoding, part: str = "fused"
+        self, images: ImageEncoding, part: str = "fused", rows: np.ndarray | None = None
     ) -> Float[np.ndarray, "images findings"]:
-        """Each finding's score less its negation's."""
-        scores = self.scores(images, self._finding_prompts, part)
-        return scores[:, ::2] - scores[:, 1::2]
+        """Each finding's score less its negation's. `rows` are the images', if not the plan's."""
+        phrases, rows = self.findings.phrases, self.plan.cases.rows if rows is None else rows
+        if phrases and part == "phrase":
+            return self.phrase_margins(rows, phrases)
+        scores = self.scores(images, self.findings.sides, part)
+        margins = scores[:, ::2] - scores[:, 1::2]
+        if phrases and part in ("fused", "without_anatomy"):
+            return phrases.fuse(margins, self.phrase_margins(rows, phrases))
+        return margins
+
+    def phrase_margins(self, rows: np.ndarray, phrases: Phrases) -> np.ndarray:
+        """What the patches alone say of each finding."""
+        return self.model.temperature * self.encoder.phrase_logits(rows, phrases)
 
     def rankings(
         self, images: ImageEncoding, members: np.ndarray, direction: str, part: str = "fused"
@@ -57,6 +69,10 @@ class Matcher:
         return self.model.encode_texts([text for _, text in self.plan.queries])
 
     @functools.cached_property
-    def _finding_prompts(self) -> TextEncoding:
-        prompts = [self.plan.prompts[name] for name in self.plan.findings]
-        return self.model.encode_prompts([side for p in prompts for side in (p.present, p.absent)])
+    def findings(self) -> Findings:
+        return self.model.encode_findings([self.plan.prompts[name] for name in self.plan.findings])
+
+    @functools.cached_property
+    def calibrations(self) -> dict[str, Calibration]:
+        """Of each finding, as the export has it."""
+        return {n: self.model.calibration(n, self.plan.prompts[n]) for n in self.plan.findings}

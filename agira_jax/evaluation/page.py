@@ -10,6 +10,11 @@ from agira_jax.evaluation.measures import Key, Measures, differences
 from agira_jax.evaluation.results import HEADLINES, Evaluation
 
 _WAYS = {"image_to_text": "Image to text", "text_to_image": "Text to image", "queries": "Queries"}
+_RATES = {
+    **{"auc": "AUC", "auprc": "AUPRC", "sensitivity": "Sensitivity", "specificity": "Specificity"},
+    **{"accuracy": "Accuracy", "f1": "F1", "brier": "Brier score"},
+    "calibration_error": "Expected calibration error",
+}
 _PERTURBATIONS = {
     "jitter_5": "Jitter 5%",
     "jitter_10": "Jitter 10%",
@@ -56,10 +61,11 @@ def _zero_shot(page: Page, evaluation: Evaluation) -> None:
     page.heading("Zero-shot findings")
     page.text(
         f"Each finding is scored against its negation. Thresholds: {evaluation.threshold_rule}. "
-        "Chance for accuracy and F1 is the best constant answer."
+        f"Prompts: {evaluation.prompt_source()}. Chance for accuracy and F1 is the best constant "
+        "answer, and for the Brier score always giving the prevalence."
     )
     positives, known = evaluation.plan.cases.labels.sum(), evaluation.plan.cases.labels.count()
-    for metric, caption in (("auc", "AUC"), ("accuracy", "Accuracy"), ("f1", "F1")):
+    for metric, caption in _RATES.items():
         names: dict[Key, str] = {
             ("zero_shot", metric, name): f"{name} ({positives[name]:.0f} of {known[name]})"
             for name in evaluation.plan.findings
@@ -67,6 +73,41 @@ def _zero_shot(page: Page, evaluation: Evaluation) -> None:
         names["zero_shot", f"mean_{metric}"] = "Mean"
         page.table(evaluation.comparison(names), caption)
     page.figure(figures.roc_curves(evaluation), "ROC curves, with their areas.")
+    page.figure(figures.precision_curves(evaluation), "Precision-recall curves, with their areas.")
+    caption = "Calibration of the export's probabilities, in ten bins. A dot's area is its cases."
+    page.figure(figures.calibration_curves(evaluation), caption)
+
+
+def _subgroups(page: Page, evaluation: Evaluation) -> None:
+    page.heading("By sex, age and projection")
+    page.text("A group shows the findings of which it has five positives and five negatives.")
+    labels = evaluation.plan.cases.labels
+    for metric in ("auc", "sensitivity", "specificity"):
+        names: dict[Key, str] = {
+            ("subgroups", *group, metric, name): f"{name}, {' '.join(group)} "
+            f"({labels[name][members].sum():.0f} of {labels[name][members].count()})"
+            for name in evaluation.plan.findings
+            for group, members in evaluation.groups().items()
+        }
+        page.table(evaluation.comparison(names), _RATES[metric])
+
+
+def _grounding(page: Page, evaluation: Evaluation) -> None:
+    lesions = evaluation.lesions
+    assert lesions is not None
+    page.heading("Heat maps")
+    page.text(
+        "Pointing counts a map whose peak lies in a box of its label. IoU marks what is above half "
+        "of a map's height. Chance is the same maps, shuffled among the images of each label."
+    )
+    cases = {f: f"{f} ({count})" for f, count in lesions.table["label"].value_counts().items()}
+    cases |= {"all": f"All {len(lesions.table)} cases", "mean": "Mean of the labels"}
+    for metric, caption in (("pointing", "Pointing game"), ("iou", "Mean IoU")):
+        names: dict[Key, str] = {("grounding", metric, key): name for key, name in cases.items()}
+        names["grounding", f"{metric}_above_shuffled", "all"] = "All cases, above shuffled"
+        page.table(evaluation.comparison(names), caption)
+    if evaluation.settings.examples:
+        page.gallery(figures.phrase_maps(evaluation, lesions))
 
 
 def _classes(page: Page, evaluation: Evaluation) -> None:
@@ -126,9 +167,11 @@ def _attention(page: Page, evaluation: Evaluation) -> None:
 
 _SECTIONS = {
     "zero_shot": _zero_shot,
+    "subgroups": _subgroups,
     "classes": _classes,
     "retrieval": _retrieval,
     "regions": _regions,
+    "grounding": _grounding,
     "attention": _attention,
 }
 
@@ -139,7 +182,9 @@ def _variants(page: Page, evaluation: Evaluation) -> None:
     if scored:
         page.heading("Global, anatomy and fused scores")
     for model in scored:
-        columns = {name.capitalize(): measures for name, measures in model.parts.items()}
+        columns = {
+            name.capitalize().replace("_", " "): measures for name, measures in model.parts.items()
+        }
         page.table(_side_by_side(names, {**columns, "Fused": model.scored.measures}), model.name)
     perturbed = [model for model in evaluation.models if model.perturbations]
     if perturbed:
@@ -153,9 +198,10 @@ def _variants(page: Page, evaluation: Evaluation) -> None:
 
 def _side_by_side(names: dict[Key, str], columns: dict[str, Measures]) -> list[dict[str, Any]]:
     return [
-        {"Metric": name, **{title: measures[key].estimate for title, measures in columns.items()}}
+        {"Metric": name}
+        | {title: each[key].estimate for title, each in columns.items() if key in each}
         for key, name in names.items()
-        if all(key in measures for measures in columns.values())
+        if sum(key in measures for measures in columns.values()) > 1
     ]
 
 

@@ -9,10 +9,11 @@ from agira_jax.core.dataset.folder import Dataset
 from agira_jax.core.errors import UserError
 from agira_jax.core.spellings import finding_name
 from agira_jax.core.statistics import Bootstrap
-from agira_jax.evaluation.cases import Cases, select_cases
+from agira_jax.evaluation.cases import Cases, boxed_rows, select_cases
 from agira_jax.evaluation.classes import Classes, exclusive_classes
 from agira_jax.evaluation.settings import CaseSettings
 from agira_jax.prompts import Prompts, prompts_for, read_prompt_file
+from agira_jax.templates import templated_prompts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Plan:
     findings: list[str]  # those with positive and negative cases
     classes: Classes | None
     reported: np.ndarray  # the cases with a report; none if there is only one
-    boxed: np.ndarray  # the cases with lesion boxes
+    boxed: np.ndarray  # the rows with lesion boxes
     queries: list[tuple[str, str]]
     left_out: dict[str, str]
 
@@ -42,7 +43,7 @@ def make_plan(dataset: Dataset, split: str, settings: CaseSettings) -> Plan:
     queries = [(label, text) for label, text in queries if label in findings]
     classes = exclusive_classes(labels, [label for label, _ in queries])
     reported = np.flatnonzero(cases.reports != "")
-    boxed = np.flatnonzero([bool(dataset.lesion_boxes(row)) for row in cases.rows])
+    boxed = boxed_rows(dataset, split, settings)
     if not findings:
         left_out["zero_shot"] = "no finding has both a positive and a negative case"
     if classes is None:
@@ -51,7 +52,7 @@ def make_plan(dataset: Dataset, split: str, settings: CaseSettings) -> Plan:
         reported = reported[:0]
         left_out["retrieval"] = left_out["regions"] = "fewer than two cases have a report"
     if not len(boxed):
-        left_out["attention"] = "no case has a lesion box"
+        left_out["attention"] = left_out["grounding"] = "no case has a lesion box"
     bootstrap = Bootstrap(cases.patients, settings.resamples, settings.seed)
     prompts = _prompts(list(labels), settings)
     return Plan(cases, bootstrap, prompts, findings, classes, reported, boxed, queries, left_out)
@@ -66,4 +67,10 @@ def _prompts(findings: list[str], settings: CaseSettings) -> dict[str, Prompts]:
         if len(unused) == len(given):
             raise UserError(message)
         warn(message)
-    return {name: given.get(name) or prompts_for(name) for name in findings}
+    return {name: given.get(name) or styled_prompts(name, settings) for name in findings}
+
+
+def styled_prompts(finding: str, settings: CaseSettings) -> Prompts:
+    """A finding's built-in prompts, in the chosen style."""
+    ours = settings.prompt_style == "ours"
+    return prompts_for(finding) if ours else templated_prompts(finding, settings.seed)

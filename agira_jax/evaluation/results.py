@@ -3,17 +3,21 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from agira_jax.core.dataset.subgroups import subgroups
 from agira_jax.core.pages.files import plain
 from agira_jax.core.storage import FORMAT_VERSION
 from agira_jax.evaluation.benchmarks import ModelResult
+from agira_jax.evaluation.grounding import Lesions
 from agira_jax.evaluation.measures import Key, Measures, differences, nest
 from agira_jax.evaluation.plan import Plan
 from agira_jax.evaluation.settings import EvaluationSettings
 
 HEADLINES: dict[Key, str] = {
     ("zero_shot", "mean_auc"): "Mean zero-shot AUC",
+    ("zero_shot", "mean_auprc"): "Mean zero-shot AUPRC",
     ("zero_shot", "mean_accuracy"): "Mean zero-shot accuracy",
     ("zero_shot", "mean_f1"): "Mean zero-shot F1",
     ("classes", "accuracy"): "Multi-class accuracy",
@@ -23,6 +27,8 @@ HEADLINES: dict[Key, str] = {
     ("retrieval", "queries", "precision_at_5"): "Query-to-image P@5",
     ("regions", "diagonal"): "Region-fragment diagonal",
     ("attention", "cr"): "Attention CR",
+    ("grounding", "pointing", "all"): "Pointing game",
+    ("grounding", "iou", "all"): "Mean IoU",
 }
 
 
@@ -37,6 +43,7 @@ class Evaluation:
     routing: Measures
     threshold_rule: str
     left_out: dict[str, str]
+    lesions: Lesions | None = None
 
     def metrics(self) -> dict[str, Any]:
         """The content of metrics.json."""
@@ -55,6 +62,9 @@ class Evaluation:
             "cases": len(cases),
             "patients": self.plan.bootstrap.patients,
             "positives": (cases.labels == 1).sum().to_dict(),
+            "subgroup_cases": {" ".join(key): int(x.sum()) for key, x in self.groups().items()},
+            "boxed_cases": self.lesions and self.lesions.table["label"].value_counts().to_dict(),
+            "prompts": self.prompt_source(),
             "threshold_rule": self.threshold_rule,
             **_model_metrics(first),
             **nest(self.routing),
@@ -63,6 +73,18 @@ class Evaluation:
             "settings": self.settings,
         }
         return plain(content)
+
+    def groups(self) -> dict[tuple[str, str], np.ndarray]:
+        """Which cases have each sex, age and projection."""
+        return subgroups(self.models[0].matcher.encoder.dataset.manifest.iloc[self.plan.cases.rows])
+
+    def prompt_source(self) -> str:
+        """Which prompts were used, in words."""
+        built_in = {
+            "ours": "our own, not the GLoRIA templates of the paper's Table 6",
+            "gloria": "built as GLoRIA's templates are (Table 6), in our words",
+        }[self.settings.prompt_style]
+        return f"the given file's, and else {built_in}" if self.settings.prompts else built_in
 
     def per_case(self) -> pd.DataFrame:
         """One row for each model and case."""
@@ -108,6 +130,7 @@ class Evaluation:
             if key[2:] == ("all", "exact")
         ]
         lines += [f"Thresholds: {self.threshold_rule}."] if self.models[0].thresholds else []
+        lines += [f"Prompts: {self.prompt_source()}."] if self.models[0].thresholds else []
         lines += [f"Left out, {task}: {reason}." for task, reason in self.left_out.items()]
         return "\n".join(lines)
 

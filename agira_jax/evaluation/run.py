@@ -11,6 +11,7 @@ from agira_jax.core.pages.files import RESULT_FILES, claim_output, write_csv, wr
 from agira_jax.evaluation.benchmarks import Benchmarks
 from agira_jax.evaluation.cases import Cases, frontal_rows, select_cases
 from agira_jax.evaluation.dataset_embeddings import Encoder, model_names
+from agira_jax.evaluation.grounding import Lesions
 from agira_jax.evaluation.matcher import Matcher
 from agira_jax.evaluation.page import evaluation_page
 from agira_jax.evaluation.plan import Plan, make_plan
@@ -58,6 +59,10 @@ def run_benchmarks(
     if plan.queries:
         left_out.pop("retrieval", None)
     tasks = set(settings.tasks) - set(left_out)
+    lesions = Lesions.of(dataset, plan, settings) if "grounding" in tasks else None
+    if lesions and lesions.table.empty:
+        lesions, left_out["grounding"] = None, "no box has one of the chosen findings"
+        tasks.remove("grounding")
     if not tasks & _SCORED_TASKS:
         for task in sorted(tasks & {"swaps", "jitter"}):
             left_out[task] = "it perturbs zero_shot, classes or retrieval, and none of them runs"
@@ -69,14 +74,17 @@ def run_benchmarks(
             "data set that was prepared with labels, reports or lesion boxes"
         )
     validation, rule = _threshold_cases(dataset, split, plan, settings)
+    fitted = any(model.calibration(name).slope for model in models for name in plan.findings)
+    if fitted and not validation and settings.threshold == "validation":
+        rule = f"the export's own where it has one, and else {rule}"
     say(f"Evaluating {len(plan.cases):,} cases of {plan.bootstrap.patients:,} patients ({split}).")
     results = []
     for name, model in zip(names, models, strict=True):
         matcher = Matcher(Encoder(model, dataset, settings.cache), plan)
-        results.append(Benchmarks(matcher, tasks, validation, settings).run(name))
+        results.append(Benchmarks(matcher, tasks, validation, settings, lesions).run(name))
         if not model.anatomy_weight and (skipped := sorted(tasks & _CROP_TASKS)):
             left_out[f"{', '.join(skipped)} of {name}"] = "the model has no anatomy score"
-    return Evaluation(split, settings, plan, results, routing, rule, left_out)
+    return Evaluation(split, settings, plan, results, routing, rule, left_out, lesions)
 
 
 def write_results(evaluation: Evaluation, folder: Path) -> None:

@@ -7,11 +7,12 @@ from agira_jax.core.errors import UserError, require_known
 
 # These need one encoding of each image and report, and nothing more.
 QUICK_TASKS = ("zero_shot", "classes", "retrieval", "regions", "swaps")
-TASKS = (*QUICK_TASKS, "attention", "jitter")
+TASKS = (*QUICK_TASKS, "attention", "grounding", "jitter")
 CHOICES = {
     "uncertain": ("skip", "positive", "negative"),
     "support": ("auto", "anatomy", "image"),
-    "crops": ("priors", "masks"),
+    "crops": ("model", "priors", "masks"),
+    "prompt_style": ("ours", "gloria"),
     "threshold": ("validation", "cross_validation"),
 }
 
@@ -23,13 +24,14 @@ class CaseSettings:
     findings: tuple[str, ...] = ()  # empty: every label of the data set
     prompts: str | Path | None = None
     uncertain: str = "skip"
-    crops: str = "priors"
+    crops: str = "model"  # its segmenter's if it has one, and else its priors
     every_frontal: bool = False  # a case for each frontal image, not one for each study
     limit: int = 0  # 0: every case
     resamples: int = 2000
     seed: int = 0
     examples: bool = True
     cache: bool = True
+    prompt_style: str = "ours"
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -46,7 +48,10 @@ class EvaluationSettings(CaseSettings):
     routing_gold: str | Path | None = None
     encoding: str | None = None  # of the gold file
     sheet: str | None = None
+    box_phrases: tuple[str, ...] = ()  # "LABEL=PHRASE": what to ask for a label's boxes
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_known("task", self.tasks, TASKS)
+        if wrong := [pair for pair in self.box_phrases if not all(pair.partition("="))]:
+            raise UserError(f"write LABEL=PHRASE, such as infiltration=opacity, not {wrong[0]!r}")

@@ -1,30 +1,22 @@
 """Each finding against its negation, and each class against the others (Table 6)."""
 
+import collections
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
-from sklearn.metrics import precision_recall_curve
 
-from agira_jax.core.statistics import Bootstrap
+from agira_jax.calibration import FEWEST_OF_A_CLASS, best_threshold
+from agira_jax.core.statistics import Bootstrap, classification
 from agira_jax.core.statistics.estimate import Draws
 from agira_jax.evaluation.classes import Classes
-from agira_jax.evaluation.measures import Measure, Measures, Scored
+from agira_jax.evaluation.measures import Key, Measure, Measures, Scored
 
 Values = Float[np.ndarray, " cases"]
 
 _FOLDS = 10
-
-
-def best_threshold(margins: Values, truth: Values) -> float:
-    """The cut with the highest F1, halfway to the next lower score. 0 if a class is missing."""
-    known = ~np.isnan(truth)
-    if len(set(truth[known])) < 2:
-        return 0.0
-    precision, recall, cuts = precision_recall_curve(truth[known], margins[known])
-    best = np.argmax((precision * recall / np.maximum(precision + recall, 1e-12))[:-1])
-    return float((np.float64(cuts[best]) + cuts[max(best - 1, 0)]) / 2)
 
 
 def cross_validated_thresholds(
@@ -43,13 +35,13 @@ def score_findings(
     thresholds: Mapping[str, float | Values],
     bootstrap: Bootstrap,
 ) -> Scored:
-    """AUC, accuracy and F1 of each finding, and their means over the findings.
+    """The areas and the rates of each finding, and their means over the findings.
 
     A margin is the cosine with the finding's prompts less that with its negation's. Chance for
     accuracy and F1 is the best constant answer.
     """
     scored = Scored()
-    by_metric: dict[str, dict[str, Measure]] = {"auc": {}, "accuracy": {}, "f1": {}}
+    by_metric: dict[str, dict[str, Measure]] = collections.defaultdict(dict)
     for name, margin in zip(labels, margins.T, strict=True):
         truth, called = labels[name].to_numpy(), margin >= thresholds[name]
         share = float(np.nanmean(truth))
@@ -59,15 +51,58 @@ def score_findings(
         by_metric["accuracy"][name] = Measure(correct, max(share, 1 - share))
         f1 = doubled_hits / np.where(sizes > 0, sizes, np.nan)
         by_metric["f1"][name] = Measure(f1, 2 * share / (1 + share))
+        area = classification.average_precision(bootstrap, margin, truth)
+        by_metric["auprc"][name] = Measure(area, share)
+        for rate in classification.sensitivity, classification.specificity:
+            by_metric[rate.__name__][name] = Measure(rate(bootstrap, called, truth))
         scored.columns[f"{name}: label"] = truth
         scored.columns[f"{name}: margin"] = margin
         scored.columns[f"{name}: predicted"] = called.astype(int)
+    scored.measures = _with_means(("zero_shot",), by_metric)
+    return scored
+
+
+def score_probabilities(
+    probabilities: Mapping[str, Values], labels: pd.DataFrame, bootstrap: Bootstrap
+) -> Scored:
+    """The Brier score and the calibration error. Chance is always giving the prevalence."""
+    by_metric: dict[str, dict[str, Measure]] = {"brier": {}, "calibration_error": {}}
+    for name, given in probabilities.items():
+        truth = labels[name].to_numpy()
+        share, inputs = float(np.nanmean(truth)), (bootstrap, given, truth)
+        by_metric["brier"][name] = Measure(classification.brier_score(*inputs), share * (1 - share))
+        by_metric["calibration_error"][name] = Measure(classification.calibration_error(*inputs), 0)
+    columns = {f"{name}: probability": given for name, given in probabilities.items()}
+    return Scored(_with_means(("zero_shot",), by_metric), columns)
+
+
+def score_subgroups(
+    scored: Scored, labels: pd.DataFrame, groups: Mapping[Any, np.ndarray], bootstrap: Bootstrap
+) -> Measures:
+    """Each group's AUC and rates, for the findings of which it has enough cases of each class."""
+    measures: Measures = {}
+    for group, members in groups.items():
+        by_metric: dict[str, dict[str, Measure]] = collections.defaultdict(dict)
+        for name in labels:
+            truth = np.where(members, labels[name], np.nan)
+            if min((truth == 1).sum(), (truth == 0).sum()) >= FEWEST_OF_A_CLASS:
+                called = scored.columns[f"{name}: predicted"] == 1
+                area = bootstrap.auc(scored.columns[f"{name}: margin"], truth)
+                by_metric["auc"][name] = Measure(area, 0.5)
+                for rate in classification.sensitivity, classification.specificity:
+                    by_metric[rate.__name__][name] = Measure(rate(bootstrap, called, truth))
+        measures |= _with_means(("subgroups", *group), by_metric)
+    return measures
+
+
+def _with_means(path: Key, by_metric: Mapping[str, Mapping[str, Measure]]) -> Measures:
+    found: Measures = {}
     for metric, measures in by_metric.items():
         draws = np.column_stack([measure.draws for measure in measures.values()])
         chance = float(np.mean([measure.chance for measure in measures.values()]))
-        scored.measures["zero_shot", f"mean_{metric}"] = Measure(_mean_of_defined(draws), chance)
-        scored.measures |= {("zero_shot", metric, name): each for name, each in measures.items()}
-    return scored
+        found[*path, f"mean_{metric}"] = Measure(_mean_of_defined(draws), chance)
+        found |= {(*path, metric, name): each for name, each in measures.items()}
+    return found
 
 
 def score_classes(

@@ -42,6 +42,17 @@ def embed_with_attention(
 
 
 @_jit
+def embed_with_patches(
+    network: Network, params: Tree, tokens: Float[Array, "B L D"]
+) -> tuple[Float[Array, "B E"], Float[Array, "B N E"]]:
+    """The same embeddings, with each patch's for phrases."""
+    bound = network.bind({"params": params})
+    x = bound.image.middle(bound.in_state(tokens))
+    cls, _ = bound.summarise(x)
+    return _unit(bound.image_head(cls)), _unit(bound.patch_head(bound.patch_features(x)))
+
+
+@_jit
 def relevance(
     network: Network, params: Tree, tokens: Float[Array, "B L D"], direction: Float[Array, "B E"]
 ) -> Float[Array, "B N"]:
@@ -56,8 +67,9 @@ def relevance(
         bound = network.bind({"params": params})
         return (_unit(bound.image_head(bound.summarise(x)[0])) * direction).sum()
 
-    patches = x[:, 1:].astype(jnp.float32)
-    return (jax.grad(cosine)(x)[:, 1:] * (patches - patches.mean(1, keepdims=True))).sum(-1)
+    rows = network.architecture.vit.patch_rows
+    patches = rows(x).astype(jnp.float32)
+    return (rows(jax.grad(cosine)(x)) * (patches - patches.mean(1, keepdims=True))).sum(-1)
 
 
 @_jit
@@ -66,10 +78,23 @@ def embed_text(
 ) -> Float[Array, "B E"]:
     """Unit text embeddings from padded token ids."""
     bound = network.bind({"params": params})
+    return _unit(bound.text_head(_read(bound, tokens, lengths)))
+
+
+@_jit
+def embed_phrase(
+    network: Network, params: Tree, tokens: Int[Array, "B L"], lengths: Int[Array, " B"]
+) -> Float[Array, "B E+1"]:
+    """Unit phrase embeddings, each followed by its bias."""
+    bound = network.bind({"params": params})
+    embedded, biases = bound.embed_phrases(_read(bound, tokens, lengths))
+    return jnp.concatenate([_unit(embedded), biases[:, None]], 1)
+
+
+def _read(bound: Network, tokens: Array, lengths: Array) -> Float[Array, "B D"]:
     count, length = tokens.shape
     mask = jnp.arange(length) < lengths[:, None, None]
-    cls, _ = bound.text(tokens, mask, select=jnp.arange(count) * length)
-    return _unit(bound.text_head(cls))
+    return bound.text(tokens, mask, select=jnp.arange(count) * length)[0]
 
 
 def _unit(x: Array) -> Array:

@@ -1,6 +1,8 @@
 """The image side of a training step: four states, three crops and the reconstruction."""
 
 import dataclasses
+import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -9,10 +11,11 @@ from jaxtyping import Array, Bool, Float
 
 from agira_jax import losses
 from agira_jax.core.backbones.pixel_decoder import pixel_targets
-from agira_jax.core.nn.resample import Augmentation, augment, crop_and_resize, resize
+from agira_jax.core.nn.resample import Augmentation, augment, crop_and_resize, resize, warp_sources
 from agira_jax.data.batch import Batch, StemTokens, Views
 from agira_jax.data.crops import jitter_boxes
 from agira_jax.model import masking
+from agira_jax.model.grounding import patch_centres
 from agira_jax.model.network import FRONTAL, LATERAL, Network
 from agira_jax.settings import Settings
 
@@ -24,6 +27,9 @@ class States(NamedTuple):
     lateral: Float[Array, "B E"]
     has_lateral: Bool[Array, " B"]
     reconstruction_loss: Float[Array, ""]
+    # For the phrase loss: the current frontal's visible patches, and where in its view each lies.
+    patches: Float[Array, "B N E"] | None
+    patch_centres: Float[Array, "B 2 N"] | None
 
 
 def encode_states(network: Network, settings: Settings, part: Batch, key: Array) -> States:
@@ -51,7 +57,7 @@ def encode_states(network: Network, settings: Settings, part: Batch, key: Array)
         state = jnp.concatenate([state, other_state])
 
     keys = masking.study_keys(key, part.place[study], state)
-    order = masking.patch_order(keys, tokens.shape[1] - 1)
+    order = masking.patch_order(keys, tokens.shape[1] - 1 - shape.registers)
     visible = masking.keep_visible(tokens, order, settings.loss.image_mask_ratio)
     hidden = network.image.middle(network.in_state(visible, state))
     if reconstruct and part.other:
@@ -72,7 +78,21 @@ def encode_states(network: Network, settings: Settings, part: Batch, key: Array)
         masked = order[:count, visible.shape[1] - 1 :, None]
         target = jnp.take_along_axis(pixel_targets(frontal, shape), masked, 1)
         loss = losses.masked_image_loss(predicted, target, jnp.ones(target.shape[:2], bool))
-    return States(mean_cls, lateral, laterals.any(1), loss)
+    patches = centres = None
+    if part.phrases:
+        patches = network.patch_head(network.patch_features(hidden[:count]))
+        centres = _centres(settings, part, key, order[:count], patches.shape[1])
+    return States(mean_cls, lateral, laterals.any(1), loss, patches, centres)
+
+
+def _centres(settings: Settings, part: Batch, key: Array, order: Array, visible: int) -> Array:
+    """Where the visible patches came from, before the warp."""
+    centres = jnp.asarray(patch_centres(math.isqrt(order.shape[1])))
+    if settings.loss.image_mask_ratio:
+        centres = centres[:, order[:, :visible]].swapaxes(0, 1)
+    keys = masking.study_keys(key, part.place, masking.AUGMENT + FRONTAL)
+    unwarp = functools.partial(warp_sources, limits=settings.data.augmentation, size=1)
+    return jnp.stack(jax.vmap(unwarp)(jnp.broadcast_to(centres, (len(order), 2, visible)), keys), 1)
 
 
 def encode_crops(
@@ -93,13 +113,13 @@ def encode_crops(
         crops = crop_and_resize(views.pixels, views.extents, boxes, size)
         # A warp would move the organ out of its box, so only the grey levels vary.
         limits = dataclasses.replace(
-            settings.data.augmentation, rotation=0, shear=0, shift=0, scale=0
+            settings.data.augmentation, rotation=0, shear=0, shift=0, scale=0, border=0
         )
         keys = masking.study_keys(key, place, masking.CROP_AUGMENT + jnp.arange(3)).ravel()
         tokens = network.image.stem(_augment(crops.reshape(-1, size, size), keys, limits))
     if settings.loss.crop_mask_ratio:
         keys = masking.study_keys(key, place, masking.CROP_MASK + jnp.arange(3)).ravel()
-        order = masking.patch_order(keys, tokens.shape[1] - 1)
+        order = masking.patch_order(keys, network.architecture.vit.patch_rows(tokens).shape[1])
         tokens = masking.keep_visible(tokens, order, settings.loss.crop_mask_ratio)
     return network.image_head(network.encode_image(tokens)[0]).reshape(len(place), 3, -1)
 

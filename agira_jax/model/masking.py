@@ -26,12 +26,13 @@ def patch_order(keys: Array, patches: int) -> Int[Array, "B N"]:
 def keep_visible(
     tokens: Float[Array, "B L D"], order: Int[Array, "B N"], ratio: float
 ) -> Float[Array, "B _ D"]:
-    """CLS and the patches that masking leaves (I' of Eq. 4)."""
+    """CLS, the patches that masking leaves (I' of Eq. 4), and any registers after them."""
     if not ratio:
         return tokens
     visible = max(1, int(order.shape[1] * (1 - ratio)))
     kept = jnp.pad(order[:, :visible] + 1, ((0, 0), (1, 0)))
-    return jnp.take_along_axis(tokens, kept[..., None], 1, mode="promise_in_bounds")
+    seen = jnp.take_along_axis(tokens, kept[..., None], 1, mode="promise_in_bounds")
+    return jnp.concatenate([seen, tokens[:, 1 + order.shape[1] :]], 1)
 
 
 def token_order(keys: Array, lengths: Int[Array, " B"], longest: int) -> Int[Array, "B L"]:

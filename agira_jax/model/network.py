@@ -14,7 +14,7 @@ from agira_jax.core.backbones.bert import Bert, BertShape
 from agira_jax.core.backbones.image import ImageBackbone
 from agira_jax.core.backbones.pixel_decoder import PixelDecoder
 from agira_jax.core.backbones.vit import Vit, VitShape
-from agira_jax.core.nn.layers import Dense, LayerNorm
+from agira_jax.core.nn.layers import Dense, LayerNorm, normalise
 from agira_jax.core.nn.products import Dtype
 from agira_jax.model.hybrid import Hybrid, token_shape
 from agira_jax.model.sensor import AnatomySensor
@@ -22,7 +22,12 @@ from agira_jax.model.sensor import AnatomySensor
 # The image states, from 0: current frontal, current lateral, prior frontal, prior lateral.
 FRONTAL, LATERAL = 0, 1
 
-_SENSORS = r"_adapter/|^(image|text)_head/|^(view|time)_embedding|^log_scale"
+# The logit at which a phrase starts: it is true of about one image in twenty.
+_RARE = -3.0
+
+_SENSORS = (
+    r"_adapter/|^(image|text|patch|phrase)_head/|^(view|time)_embedding|^log_scale|^phrase_bias"
+)
 # Each set is a pattern over parameter paths.
 TRAINABLE_SETS = {
     "sensors": re.compile(_SENSORS),
@@ -45,6 +50,7 @@ class Architecture:
     stem_blocks: int = 0
     pooling: str = "cls"
     standardise_heads: bool = False
+    phrases: bool = False  # whether it has the heads of the phrase loss
 
     @property
     def vit(self) -> VitShape:
@@ -94,6 +100,10 @@ class Network(nn.Module):
         self.text = Bert(sizes.text, self.dtype, sensor, remat=self.remat, fused=self.fused)
         self.image_head = ProjectionHead(sizes.embedding, sizes.standardise_heads)
         self.text_head = ProjectionHead(sizes.embedding, sizes.standardise_heads)
+        if sizes.phrases:
+            self.patch_head = ProjectionHead(sizes.embedding, sizes.standardise_heads)
+            self.phrase_head = ProjectionHead(sizes.embedding, sizes.standardise_heads)
+            self.phrase_bias = Dense(1, kernel_init=zeros)
         # Carries the image into masked language modelling: Eq. 16 leaves the route open.
         self.image_to_text = Dense(sizes.text.width, self.dtype)
         self.view_embedding = self.param("view_embedding", zeros, (2, sizes.vit.width))
@@ -119,9 +129,21 @@ class Network(nn.Module):
     ) -> tuple[Float[Array, "B D"], Float[Array, "B _ D"]]:
         """Runs the last block. Gives one vector an image, and with `all_rows` every token."""
         if self.architecture.pooling == "mean":
-            x = jnp.concatenate([x[:, 1:].mean(1, keepdims=True), x[:, 1:]], 1)
+            mean = self.architecture.vit.patch_rows(x).mean(1, keepdims=True)
+            x = jnp.concatenate([mean, x[:, 1:]], 1)
         rows = self.image.finish(x, cls_only=not all_rows)
         return rows[:, 0].astype(jnp.float32), rows
+
+    def patch_features(self, x: Float[Array, "B L D"]) -> Float[Array, "B N D"]:
+        """What the patch head takes: the patches as the last block gets them, normalised."""
+        return normalise(self.architecture.vit.patch_rows(x), None, 1e-6, jnp.float32)
+
+    def embed_phrases(
+        self, cls: Float[Array, "T D"]
+    ) -> tuple[Float[Array, "T E"], Float[Array, " T"]]:
+        """Each phrase's embedding, and the bias that stands for how often it is true."""
+        embedded = self.phrase_head(cls)
+        return embedded, self.phrase_bias(embedded)[:, 0] + _RARE
 
     def temperature(self) -> Float[Array, ""]:
         """τ, which is learned as the logarithm of its inverse."""
@@ -138,3 +160,6 @@ class Network(nn.Module):
         self.text_head(hidden)
         self.image_head(encoded)
         self.image_to_text(encoded)
+        if self.architecture.phrases:
+            self.patch_head(encoded)
+            self.embed_phrases(hidden[0])

@@ -18,6 +18,7 @@ class Texts(NamedTuple):
     fragments: Float[Array, "B R E"]  # t_anat of Eq. 9
     language_loss: Float[Array, ""]
     masked_tokens: Int[Array, ""]
+    phrases: tuple[Float[Array, "T E"], Float[Array, " T"]] | None  # with their biases
 
 
 def encode_texts(
@@ -31,6 +32,9 @@ def encode_texts(
     """Embeds the clean texts, and predicts the masked tokens given the image (Eq. 16)."""
     tokens, positions, segments = part.texts
     count, wanted, added = len(mean_cls), part.text_start.ravel(), None
+    if part.phrases:
+        wanted = jnp.concatenate([wanted, part.phrases.start.ravel()])
+    clean = len(wanted)
     if words := part.masked:
         study, used = words.study, words.study >= 0
         keys = masking.study_keys(key, part.place, masking.TEXT_MASK)
@@ -55,6 +59,7 @@ def encode_texts(
     embedded = network.text_head(hidden[: 4 * count]).reshape(count, 4, -1)
     loss, masked_tokens = jnp.zeros(()), jnp.zeros((), int)
     if added is not None:
-        loss = losses.masked_language_loss(network.text.logits(hidden[4 * count :]), answers, used)
+        loss = losses.masked_language_loss(network.text.logits(hidden[clean:]), answers, used)
         masked_tokens = used.sum()
-    return Texts(embedded[:, 0], embedded[:, 1:], loss, masked_tokens)
+    phrases = network.embed_phrases(hidden[4 * count : clean]) if part.phrases else None
+    return Texts(embedded[:, 0], embedded[:, 1:], loss, masked_tokens, phrases)

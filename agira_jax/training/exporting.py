@@ -40,12 +40,15 @@ def write_trained(
 ) -> Path:
     """Writes an export. `embeddings` is a data set folder, whose embeddings are added."""
     weights = trained.weights
-    settings = without_paths(trained.settings, ("model.image_weights", "model.text_weights"))
-    config = {
+    sources = ("model.image_weights", "model.text_weights", "model.segmenter")
+    settings = without_paths(trained.settings, sources)
+    config: dict[str, Any] = {
         "settings": dataclasses.asdict(settings),
         "architecture": dataclasses.asdict(weights.architecture),
         "crop_priors": dict(trained.crop_priors),
         "stored_size": trained.stored_size,
+        "calibrations": {name: each._asdict() for name, each in trained.calibrations.items()},
+        "stem_hashes": sorted(trained.stem_hashes),
     }
     card = ModelCard(
         title=f"AGIRA ({settings.preset})",
@@ -57,6 +60,8 @@ def write_trained(
         license=licence,
     )
     files = weights.tokenizer.files()
+    if trained.segmenter:
+        config["segmenter"], files = trained.segmenter.config, files | trained.segmenter.files()
     if embeddings:
         files["embeddings.npz"] = embeddings_file(Model(trained), Dataset.open(embeddings))
     if stablehlo:

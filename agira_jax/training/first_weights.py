@@ -17,6 +17,7 @@ from agira_jax.core.weights.mapping import Tree, initialise_missing
 from agira_jax.model.network import Architecture, Network
 from agira_jax.settings import ModelSettings, Settings
 from agira_jax.trained import Weights
+from agira_jax.training.fitting import fitted
 
 _MRM_HELP = """the paper's image encoder, MRM.pth, is not in this folder. Its authors link it from
 https://github.com/RL4M/MRM-pytorch. Download it and pass --config.model.image_weights=PATH, or use
@@ -32,6 +33,7 @@ def build_weights(settings: Settings, reports: Iterable[str]) -> Weights:
     ):
         raise UserError(_MRM_HELP.replace("\n", " "))
     image, loaded = _image_encoder(model)
+    model = fitted(settings, image)[0].model
     if model.text_weights:
         bert = load_bert(model.text_weights)
         text, tokenizer, loaded["text"] = bert.shape, bert.tokenizer, bert.params
@@ -51,12 +53,25 @@ def build_weights(settings: Settings, reports: Iterable[str]) -> Weights:
         stem_blocks=model.stem_blocks,
         pooling=model.pooling,
         standardise_heads=model.standardise_heads,
+        phrases=bool(settings.loss.phrase_weight),
     )
     check_fit(architecture, model)
-    network = Network(architecture, initial_temperature=settings.loss.temperature)
-    key = jax.random.key(settings.seed)
-    params = initialise_missing(lambda: network.init(key)["params"], loaded, "the pretrained model")
-    return Weights(architecture, params, tokenizer)
+    return _completed(Weights(architecture, loaded, tokenizer), settings)
+
+
+def with_phrase_heads(weights: Weights, settings: Settings) -> Weights:
+    """An export's weights, with new heads if this run has the phrase loss and they lack them."""
+    if weights.architecture.phrases or not settings.loss.phrase_weight:
+        return weights
+    architecture = dataclasses.replace(weights.architecture, phrases=True)
+    return _completed(dataclasses.replace(weights, architecture=architecture), settings)
+
+
+def _completed(weights: Weights, settings: Settings) -> Weights:
+    network = Network(weights.architecture, initial_temperature=settings.loss.temperature)
+    key, source = jax.random.key(settings.seed), "the pretrained model"
+    params = initialise_missing(lambda: network.init(key)["params"], weights.params, source)
+    return dataclasses.replace(weights, params=params)
 
 
 def check_fit(architecture: Architecture, model: ModelSettings) -> None:
@@ -90,7 +105,7 @@ def _new_vit(model: ModelSettings) -> VitShape:
     width, patch = model.scratch.width, model.scratch.patch
     return VitShape(
         patch=patch,
-        grid=model.image_size // patch,
+        grid=(model.image_size or ModelSettings.image_size) // patch,
         width=width,
         layers=model.scratch.layers,
         heads=_heads(width),

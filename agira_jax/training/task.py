@@ -17,6 +17,7 @@ from agira_jax.core.training.partition import merge, split
 from agira_jax.core.training.task import Stage, Task
 from agira_jax.core.weights.mapping import Tree
 from agira_jax.data.batches import Batches
+from agira_jax.data.phrases import PhraseTable
 from agira_jax.data.texts import ReportTable
 from agira_jax.data.views import PixelViews, ViewSource
 from agira_jax.model.network import TRAINABLE_SETS, Network
@@ -24,6 +25,7 @@ from agira_jax.objective import Objective, clamp_temperature
 from agira_jax.settings import Settings, TrainSettings
 from agira_jax.trained import Trained
 from agira_jax.training.standardising import standardise_heads
+from agira_jax.training.start import segmented
 from agira_jax.training.stem import stem_views
 from agira_jax.training.validation import Validation
 
@@ -39,30 +41,37 @@ def build_task(
     say(choice)
     network = Network(sizes, dtype, train.remat, fused)
     _require_even_shares(train, len(devices))
-    possible = bool(sizes.vit.decoder_layers) or not settings.loss.reconstructs
-    why = "0, as the image backbone has no pixel decoder"
-    require(possible, "loss.mim_weight", settings.loss.mim_weight, why)
 
-    states = _states(studies, settings)
-    pixels = PixelViews.build(dataset, settings, start.crop_priors, settings.data.prior_crop_share)
+    data, states, found = (
+        settings.data,
+        _states(studies, settings),
+        segmented(dataset, start.segmenter),
+    )
+    if found is not None and (failed := np.isnan(found[states[:, 0]]).any((1, 2)).sum()):
+        say(
+            f"The segmenter failed on {failed:,} images, which take the priors where they lack masks"
+        )
+    pixels = PixelViews.build(dataset, settings, start.crop_priors, data.prior_crop_share, found)
     views: ViewSource = pixels
     if settings.model.stem_blocks:
         crop_rows = states[:, 0] if settings.loss.anatomy_weight else states[:0, 0]
-        views = stem_views(network, weights.params, settings.model, pixels, states, crop_rows)
-    reports = ReportTable.build(
-        dataset.manifest["report"].to_numpy()[states[:, 0]].tolist(),
-        weights.tokenizer,
-        settings.data.routing,
-        settings.model.text_length,
-    )
+        copies = [data.augmentation] * data.stem_copies
+        views = stem_views(
+            network, weights.params, settings.model, pixels, states, crop_rows, copies
+        )
+    texts = dataset.manifest["report"].to_numpy()[states[:, 0]].tolist()
+    reports = ReportTable.build(texts, weights.tokenizer, data.routing, settings.model.text_length)
+    phrases = PhraseTable.build(texts, weights.tokenizer) if settings.loss.phrase_weight else None
+    possible, why = not phrases or bool(phrases.words), "0, as no report states or denies anything"
+    require(possible, "loss.phrase_weight", settings.loss.phrase_weight, why)
 
     def batches(micro_batches: int) -> Batches:
         parts = len(devices) * micro_batches
-        return Batches(settings, states, reports, views, steps=steps, parts=parts)
+        return Batches(settings, states, reports, views, steps=steps, parts=parts, phrases=phrases)
 
     params = weights.params
     if sizes.standardise_heads and not settings.init_from:
-        params = standardise_heads(network, params, settings, states[:, 0], views, reports)
+        params = standardise_heads(network, params, settings, states[:, 0], views, reports, phrases)
     params, frozen = split_trainable(params, settings)
     schedule = warmup_cosine(train.learning_rate, round(train.warmup_fraction * steps), steps)
     objective = Objective(network, settings, weights.tokenizer.id("[MASK]"))
@@ -71,7 +80,9 @@ def build_task(
     return Task(
         params=params,
         frozen=_narrowed(frozen, dtype),
-        extras={},
+        extras={"calibrations": np.array(list(start.calibrations.values()), np.float32)}
+        if start.calibrations
+        else {},
         optimizer=adamw(schedule, train.weight_decay, train.betas[0], train.betas[1]),
         stages=[Stage("alignment", steps, objective, batches(train.micro_batches or 1), divide)],
         validate=validation if len(validation.rows) else None,

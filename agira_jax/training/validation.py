@@ -1,20 +1,22 @@
-"""Recall@10 on the validation studies, the paper's selection metric (Section 2.8.2)."""
+"""Recall@10 on the validation studies (Section 2.8.2), and each finding's calibration there."""
 
 import dataclasses
 
 import numpy as np
 
+from agira_jax.calibration import Calibration
 from agira_jax.core.dataset.folder import Dataset
 from agira_jax.core.training.partition import merge
 from agira_jax.core.training.task import TrainState, Tree
 from agira_jax.data.cohort import select_cohort
 from agira_jax.data.views import PixelViews, StemViews
-from agira_jax.embeddings import ImageEncoding
+from agira_jax.embeddings import ImageEncoding, joined
 from agira_jax.evaluation.retrieval import recall_at_k
 from agira_jax.inference import Model
-from agira_jax.model import forward
 from agira_jax.model.network import Network
 from agira_jax.trained import Trained
+from agira_jax.training.calibrating import truths
+from agira_jax.training.start import segmented
 from agira_jax.training.stem import stem_views
 
 _BATCH = 32
@@ -30,9 +32,11 @@ class Validation:
         chosen = np.random.default_rng(0).permutation(rows)[: settings.train.validation_studies]
         self.rows = np.sort(chosen)
         self._crops = bool(settings.model.anatomy_score_weight)
+        self._truths = truths(dataset, self.rows) if start.calibrations else None
         self._stem: StemViews | None = None
         if settings.model.stem_blocks and len(self.rows):
-            pixels = PixelViews.build(dataset, settings, start.crop_priors, prior_share=1.0)
+            found = segmented(dataset, start.segmenter)
+            pixels = PixelViews.build(dataset, settings, start.crop_priors, 1.0, found)
             crop_rows = self.rows if self._crops else self.rows[:0]
             self._stem = stem_views(
                 self._network, start.weights.params, settings.model, pixels, self.rows, crop_rows
@@ -42,6 +46,11 @@ class Validation:
         model, images = self.encode(merge(state.params, frozen))
         reports = self._dataset.manifest["report"].to_numpy()[self.rows].tolist()
         scores = model.scores(images, model.encode_texts(reports)).fused
+        if self._truths is not None:
+            margins = model.margins(images, model.encode_findings(list(self._truths)))
+            pairs = zip(margins.T / model.temperature, self._truths.to_numpy().T, strict=True)
+            fits = np.array([Calibration.fit(*pair) for pair in pairs], np.float32)
+            state = dataclasses.replace(state, extras={"calibrations": fits})
         return {"recall_at_10": recall_at_k(scores, 10, reports)}, state
 
     def encode(self, params: Tree) -> tuple[Model, ImageEncoding]:
@@ -49,18 +58,10 @@ class Validation:
         weights = dataclasses.replace(self._start.weights, params=params)
         model = Model(dataclasses.replace(self._start, weights=weights))
         if self._stem is None:
-            return model, model.encode_images([self._dataset.pixels(row) for row in self.rows])
-
-        def embed(tokens: np.ndarray) -> np.ndarray:
-            flat = tokens.reshape(-1, *tokens.shape[-2:])
-            embedded = forward.embed_tokens(self._network, params | {"decoder": {}}, flat)
-            return np.asarray(embedded).reshape(*tokens.shape[:-2], -1)
-
-        whole, regions = [], []
+            pixels = [self._dataset.pixels(row) for row in self.rows]
+            return model, model.encode_images(pixels, patches=True)
+        parts = []
         for rows in np.resize(self.rows, (-(-len(self.rows) // _BATCH), _BATCH)):
-            views = self._stem.read(rows, self._crops)
-            whole.append(embed(views.whole))
-            unused = np.zeros((_BATCH, 3, whole[-1].shape[-1]), np.float32)
-            regions.append(unused if views.crops is None else embed(views.crops))
-        count = len(self.rows)
-        return model, ImageEncoding(np.concatenate(whole)[:count], np.concatenate(regions)[:count])
+            tokens = self._stem.read(rows, self._crops)
+            parts.append(model._embed_tokens(*tokens, self._stem.regions[rows]))
+        return model, joined(parts, len(self.rows))

@@ -12,7 +12,7 @@ from PIL import Image
 
 import agira_jax
 from agira_jax import UserError, export, predict, train
-from agira_jax.core.prepare.demo import demo_dataset
+from agira_jax.core.prepare.cached import demo_dataset
 from agira_jax.core.prepare.run import prepare
 from agira_jax.core.runs import run_training
 from agira_jax.core.training.records.metrics_log import read_metrics

@@ -14,7 +14,7 @@ from agira_jax.core.backbones.resnet import ResNetShape
 from agira_jax.core.backbones.vit import VitShape
 from agira_jax.core.config import Changes
 from agira_jax.core.dataset.folder import Dataset
-from agira_jax.core.prepare.demo import demo_dataset
+from agira_jax.core.prepare.cached import demo_dataset
 from agira_jax.core.text.tokenizer import Tokenizer
 from agira_jax.core.training.task import Task, Tree
 from agira_jax.data.cohort import select_cohort

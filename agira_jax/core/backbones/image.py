@@ -47,6 +47,11 @@ class ImageBackbone(abc.ABC):
     def stride(self) -> int:
         """The side of the square of pixels that one patch stands for."""
 
+    @property
+    def own_side(self) -> int:
+        """The side of the images that its authors give it."""
+        return 224
+
     @abc.abstractmethod
     def module(self, dtype: Dtype, remat: bool, name: str | None = None) -> nn.Module:
         """The network: `(grey images [B, S, S] in [0, 1], train) -> Features`."""

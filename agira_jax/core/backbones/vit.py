@@ -8,6 +8,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from agira_jax.core.backbones.image import Features, ImageBackbone
@@ -38,6 +39,9 @@ class VitShape(ImageBackbone):
     decoder_hidden: int = 3072
     target_patch: int = 32  # MRM predicts the image at twice the size that it sees
     standardise_target: bool = True
+    registers: int = 0  # DINOv2's spare tokens, which come after the patches here
+    resampling: str = "cubic"  # of the position table: or "torch", or "antialiased"
+    side: int = 0  # of its own images, if that is not the position table's
 
     @property
     def channels(self) -> int:
@@ -46,6 +50,14 @@ class VitShape(ImageBackbone):
     @property
     def stride(self) -> int:
         return self.patch
+
+    @property
+    def own_side(self) -> int:
+        return self.side or self.grid * self.patch
+
+    def patch_rows(self, tokens: Float[Array, "B L D"]) -> Float[Array, "B N D"]:
+        """The tokens without CLS and the registers."""
+        return tokens[:, 1 : tokens.shape[1] - self.registers]
 
     def module(self, dtype: Dtype, remat: bool, name: str | None = None) -> nn.Module:
         return _Backbone(self, dtype, remat=remat, name=name)
@@ -59,14 +71,30 @@ def to_patches(images: Float[Array, "B S S"], patch: int, shape: VitShape) -> Fl
     return channels.reshape(images.shape[0], grid * grid, -1)
 
 
-def fit_positions(table: Float[Array, "_ D"], patches: int) -> Float[Array, "_ D"]:
+def fit_positions(
+    table: Float[Array, "_ D"], patches: int, resampling: str = "cubic"
+) -> Float[Array, "_ D"]:
     """A position table, CLS row first, interpolated to another number of patches."""
     old, new = math.isqrt(len(table) - 1), math.isqrt(patches)
     if old == new:
         return table
     grid = table[1:].reshape(old, old, -1)
-    grid = jax.image.resize(grid, (new, new, table.shape[1]), "cubic", antialias=False)
+    if resampling == "torch":
+        weights = _torch_bicubic(old, new)
+        grid = jnp.einsum("ay,bx,yxd->abd", weights, weights, grid, precision="highest")
+    else:
+        shape = (new, new, table.shape[1])
+        grid = jax.image.resize(grid, shape, "cubic", antialias=resampling == "antialiased")
     return jnp.concatenate([table[:1], grid.reshape(patches, -1)])
+
+
+def _torch_bicubic(old: int, new: int) -> Float[np.ndarray, "new old"]:
+    """Without antialiasing, PyTorch has Keys' kernel with a = -3/4, and repeats the edge."""
+    taps = np.arange(-2, old + 2)
+    far = np.abs((np.arange(new)[:, None] + 0.5) * old / new - 0.5 - taps)
+    inner, outer = (1.25 * far - 2.25) * far**2 + 1, -0.75 * (far - 1) * (far - 2) ** 2
+    weights = np.select([far < 1, far < 2], [inner, outer])
+    return (weights @ np.eye(old)[taps.clip(0, old - 1)]).astype(np.float32)
 
 
 def sine_positions(key: Array, shape: tuple[int, ...], dtype: Any = jnp.float32) -> Array:
@@ -147,6 +175,10 @@ class Vit(nn.Module):
         self.patches = Dense(shape.width, self.dtype)
         self.cls = self.param("cls", nn.initializers.normal(0.02), (shape.width,))
         self.positions = self.param("positions", sine_positions, (1 + shape.grid**2, shape.width))
+        if shape.registers:
+            self.registers = self.param(
+                "registers", nn.initializers.zeros, (shape.registers, shape.width)
+            )
         block = nn.remat(Block, static_argnums=(2, 3)) if self.remat else Block
         sizes = (shape.width, shape.heads, shape.hidden, shape.epsilon, self.dtype)
         self.blocks = [
@@ -159,8 +191,10 @@ class Vit(nn.Module):
         """Tokens, CLS first, as the first block with sensors gets them."""
         x = self.patches(to_patches(images, self.shape.patch, self.shape))
         x = jnp.concatenate([jnp.broadcast_to(self.cls, (x.shape[0], 1, self.shape.width)), x], 1)
-        x = (x + fit_positions(self.positions, x.shape[1] - 1)).astype(self.dtype)
-        return run_whole(self.blocks[: self.stem_blocks], x, self.fused)
+        x = x + fit_positions(self.positions, x.shape[1] - 1, self.shape.resampling)
+        if self.shape.registers:
+            x = jnp.concatenate([x, jnp.tile(self.registers, (len(x), 1, 1))], 1)
+        return run_whole(self.blocks[: self.stem_blocks], x.astype(self.dtype), self.fused)
 
     def middle(self, x: Float[Array, "B L D"]) -> Float[Array, "B L D"]:
         """The blocks after the stem and before the last."""
@@ -172,7 +206,8 @@ class Vit(nn.Module):
 
     def attention_map(self, x: Float[Array, "B L D"]) -> Float[Array, "B N"]:
         """Section 3.4: the last block's patch-to-patch attention, over heads and queries."""
-        received = self.blocks[-1].attention_weights(x)[:, :, 1:, 1:].mean((1, 2))
+        patches = slice(1, x.shape[1] - self.shape.registers)
+        received = self.blocks[-1].attention_weights(x)[:, :, patches, patches].mean((1, 2))
         return received / received.sum(-1, keepdims=True)
 
     def __call__(self, images: Float[Array, "B S S"]) -> Float[Array, "B L D"]:
@@ -182,4 +217,5 @@ class Vit(nn.Module):
 class _Backbone(Vit):
     def __call__(self, images: Float[Array, "B S S"], train: bool = False) -> Any:
         tokens, grid = super().__call__(images), images.shape[1] // self.shape.patch
-        return Features(tokens[:, 1:].reshape(len(images), grid, grid, -1), tokens[:, 0])
+        patches = self.shape.patch_rows(tokens)
+        return Features(patches.reshape(len(images), grid, grid, -1), tokens[:, 0])

@@ -1,8 +1,8 @@
-"""MRM's, and Hugging Face's ViT and ViT-MAE checkpoints, as our modules' parameters."""
+"""MRM's, and Hugging Face's ViT, ViT-MAE and DINOv2 checkpoints, as our modules' parameters."""
 
 import dataclasses
-import json
 import math
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from agira_jax.core.backbones.image import Checkpoint, Loaded, reader
 from agira_jax.core.backbones.vit import VitShape
 from agira_jax.core.errors import UserError
-from agira_jax.core.weights.companions import read_config
+from agira_jax.core.weights.companions import read_config, read_preprocessor
 from agira_jax.core.weights.mapping import Tensors, Tree
 
 _IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
@@ -50,9 +50,8 @@ def read_vit(checkpoint: Checkpoint) -> Loaded | None:
         checkpoint.name,
     )
     if hugging_face:
-        preprocessor = found.folder / "preprocessor_config.json"
-        stated = json.loads(preprocessor.read_text()) if preprocessor.is_file() else {}
-        shape = _hugging_face_shape(tensors, _IMAGENET | stated | dict(found.config))
+        stated = _IMAGENET | read_preprocessor(found.folder) | dict(found.config)
+        shape = _hugging_face_shape(tensors, _HUGGING_FACE, stated)
         params = _take(tensors, _HUGGING_FACE, shape)
         tensors.ignore(r"classifier\..*", r"vit\.pooler\..*")
     else:
@@ -60,6 +59,37 @@ def read_vit(checkpoint: Checkpoint) -> Loaded | None:
         tensors.ignore(r"bert_mlp\..*", r"bert_encoder\..*")  # MRM's own report decoder
     tensors.finish()
     return Loaded(shape, {"params": params["image"]}, params.get("decoder"))
+
+
+@reader
+def read_dinov2(checkpoint: Checkpoint) -> Loaded | None:
+    """Knows DINOv2, and chest models such as RAD-DINO, by its LayerScale."""
+    if not any("encoder.layer.0.layer_scale1" in name for name in checkpoint.tensors):
+        return None
+    own = {re.sub(r"^dinov2\w*\.", "", name): x for name, x in checkpoint.tensors.items()}
+    tensors, preprocessor = (
+        Tensors(own, checkpoint.name),
+        read_preprocessor(checkpoint.files.folder),
+    )
+    if checkpoint.files.config.get("use_swiglu_ffn"):
+        raise UserError(f"{checkpoint.name} has SwiGLU blocks. Give a DINOv2 up to the large one.")
+    shape = _hugging_face_shape(
+        tensors, _DINOV2, _IMAGENET | preprocessor | checkpoint.files.config
+    )
+    spare = "embeddings.register_tokens"
+    registers = tensors.shape(spare, 3)[1] if spare in tensors else 0
+    shape = dataclasses.replace(
+        shape,
+        registers=registers,
+        resampling="antialiased" if registers else "torch",
+        side=_stated_side(preprocessor),
+    )
+    params = _take(tensors, _DINOV2, shape)["image"]
+    if registers:
+        params["registers"] = tensors.take(spare, 1, registers, shape.width)[0]
+    tensors.ignore(r"classifier\..*", r"embeddings\.mask_token")
+    tensors.finish()
+    return Loaded(shape, {"params": params})
 
 
 def take_mrm(tensors: Tensors) -> tuple[VitShape, Tree]:
@@ -81,12 +111,20 @@ def take_mrm(tensors: Tensors) -> tuple[VitShape, Tree]:
     return shape, _take(tensors, _MRM, shape)
 
 
-def _hugging_face_shape(tensors: Tensors, stated: Mapping[str, Any]) -> VitShape:
+def _stated_side(preprocessor: Mapping[str, Any]) -> int:
+    """DINOv2's position table is for 518 pixels, whatever size it is then given."""
+    cropped = preprocessor.get("do_center_crop", True) and preprocessor.get("crop_size")
+    size = cropped or preprocessor.get("size") or 0
+    return size if isinstance(size, int) else min(filter(None, size.values()))
+
+
+def _hugging_face_shape(tensors: Tensors, layout: _Layout, stated: Mapping[str, Any]) -> VitShape:
     if "num_attention_heads" not in stated:
         raise UserError(f"{tensors.source} needs its config.json beside it, for the head counts.")
-    config = read_config("vit_mae", stated, tensors.source)
+    usual = {"layer_norm_eps": 1e-6} if layout is _DINOV2 else {}
+    config = read_config("vit_mae", {**usual, **stated}, tensors.source)
     return dataclasses.replace(
-        _measure(tensors, _HUGGING_FACE),
+        _measure(tensors, layout),
         heads=config.num_attention_heads,
         decoder_heads=config.decoder_num_attention_heads,
         epsilon=config.layer_norm_eps,
@@ -164,18 +202,37 @@ def _mrm_block(tensors: Tensors, name: str, width: int, hidden: int) -> Tree:
 
 
 def _hugging_face_block(tensors: Tensors, name: str, width: int, hidden: int) -> Tree:
-    attention = {
-        part: tensors.dense(f"{name}attention.attention.{part}", width, width)
-        for part in ("query", "key", "value")
-    }
-    attention["output"] = tensors.dense(f"{name}attention.output.dense", width, width)
     return {
         "attention_norm": tensors.norm(f"{name}layernorm_before", width),
-        "attention": attention,
+        "attention": _hugging_face_attention(tensors, name, width),
         "feedforward_norm": tensors.norm(f"{name}layernorm_after", width),
         "expand": tensors.dense(f"{name}intermediate.dense", width, hidden),
         "contract": tensors.dense(f"{name}output.dense", hidden, width),
     }
+
+
+def _dinov2_block(tensors: Tensors, name: str, width: int, hidden: int) -> Tree:
+    def scaled(dense: Tree, number: int) -> Tree:
+        """LayerScale multiplies a linear layer's outputs, so it folds into that layer."""
+        scale = tensors.take(f"{name}layer_scale{number}.lambda1", width)
+        return {key: value * scale for key, value in dense.items()}
+
+    attention = _hugging_face_attention(tensors, name, width)
+    return {
+        "attention_norm": tensors.norm(f"{name}norm1", width),
+        "attention": attention | {"output": scaled(attention["output"], 1)},
+        "feedforward_norm": tensors.norm(f"{name}norm2", width),
+        "expand": tensors.dense(f"{name}mlp.fc1", width, hidden),
+        "contract": scaled(tensors.dense(f"{name}mlp.fc2", hidden, width), 2),
+    }
+
+
+def _hugging_face_attention(tensors: Tensors, name: str, width: int) -> Tree:
+    attention = {
+        part: tensors.dense(f"{name}attention.attention.{part}", width, width)
+        for part in ("query", "key", "value")
+    }
+    return attention | {"output": tensors.dense(f"{name}attention.output.dense", width, width)}
 
 
 _MRM = _Layout(
@@ -199,4 +256,14 @@ _HUGGING_FACE = _Layout(
     decoder_blocks="decoder.decoder_layers",
     expand="intermediate.dense",
     block=_hugging_face_block,
+)
+_DINOV2 = dataclasses.replace(
+    _HUGGING_FACE,
+    cls="embeddings.cls_token",
+    positions="embeddings.position_embeddings",
+    patches="embeddings.patch_embeddings.projection",
+    blocks="encoder.layer",
+    norm="layernorm",
+    expand="mlp.fc1",
+    block=_dinov2_block,
 )

@@ -15,7 +15,8 @@ def dispatch(
     """Runs `command VERB ARGUMENTS...` as `python -m command_jax.VERB ARGUMENTS...`."""
     verb, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if verb in ("--help", "-h", "help"):
-        listing = "\n".join(f"  {name:<10}{purpose}" for name, purpose in verbs.items())
+        width = max(map(len, verbs)) + 2
+        listing = "\n".join(f"  {name:<{width}}{purpose}" for name, purpose in verbs.items())
         print(
             f"usage: {command} [--version] VERB [ARGUMENTS]\n\n{summary}\n\nverbs:\n{listing}\n\n"
             f"`{command} VERB --help` gives a verb's arguments and an example."

@@ -1,6 +1,7 @@
 """The `prepare` command, which both systems offer."""
 
 import argparse
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +20,8 @@ SOURCES = (
 def run_prepare(module: str, argv: Sequence[str] | None) -> "Dataset":
     """Parses the flags of `python -m module`, prepares the data set and describes it."""
     flags = vars(_parser(module).parse_intermixed_args(argv))
+    # The checks need little of a GPU, on which something else may be training.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
     from agira_jax.core.prepare.overview import tell_overview
     from agira_jax.core.prepare.run import prepare
@@ -51,6 +54,9 @@ def _parser(module: str) -> argparse.ArgumentParser:
     add("--resplit", action="store_true", help="draw a new split by patient")
     add("--guess-views", action="store_true", help="tell unstated views from the pixels")
     add("--evaluation-labels", action="store_true", help="never train on the labels")
+    add("--segment", action="store_true", help="make the masks that frontal images lack")
+    add("--segmenter", metavar="EXPORT", help="one of your own (default: ours)")
+    add("--no-check", dest="check", action="store_false", help="do not look for suspect images")
     add("--images", metavar="DIR", type=Path, help="where the image files lie")
     add("--masks", metavar="DIR", type=Path, help="where the mask files lie")
     add("--chexmask", metavar="FILE", type=Path, help="join masks from a CheXmask CSV")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float32, UInt8
+from jaxtyping import Bool, Float32, UInt8
 
 from agira_jax.core.dataset.checksums import WHOLE_FILES, file_checksum, fingerprint, pixel_digest
 from agira_jax.core.errors import UserError
@@ -107,9 +107,22 @@ class Dataset:
         return self._index["region_boxes"]
 
     @functools.cached_property
+    def model_masks(self) -> Bool[np.ndarray, "N 3"]:
+        """Which masks `prepare --segment` made."""
+        made = self.manifest.get("model_masks", pd.Series("", self.manifest.index))
+        return np.column_stack([made.str.contains(region) for region in REGIONS])
+
+    @functools.cached_property
     def queries(self) -> list[tuple[str, str]]:
         """The (label, text) queries of a retrieval benchmark."""
         return list(self._table("queries.csv").itertuples(index=False, name=None))
+
+    @functools.cached_property
+    def suspects(self) -> pd.DataFrame:
+        """The `row`, `image` and `warning` of each thing that looked wrong to `prepare`."""
+        if not self.summary.get("suspects"):
+            return pd.DataFrame(columns=["row", "image", "warning"])
+        return self._table("suspects.csv").astype({"row": int})
 
     def pixels(self, row: int) -> UInt8[np.ndarray, "H W"]:
         """Returns a read-only view of one image."""

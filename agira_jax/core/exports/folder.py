@@ -90,10 +90,11 @@ def read_export(folder_or_name: str | os.PathLike[str], system: str) -> Export:
     description = read_description(folder / _CONFIG)
     if description.get("kind") == "run":
         if not (folder / "export").is_dir():
-            raise UserError(
-                f"{folder} is a run that has not finished. Export a checkpoint with: "
-                f"python -m {description['system']}_jax.export --workdir={folder} --out=DIR"
-            )
+            command = f"python -m {description['system']}_jax.export --workdir={folder} --out=DIR"
+            advice = f"Export a checkpoint with: {command}"
+            if description["system"] == "segmenter":
+                advice = "The command that began it resumes it."
+            raise UserError(f"{folder} is a run that has not finished. {advice}")
         return read_export(folder / "export", system)
     if not _is_export(description):
         raise UserError(f"{folder} is not an export. Give the `export` folder of a finished run.")

@@ -77,6 +77,8 @@ def header_fields(dataset: pydicom.Dataset) -> dict[str, str]:
         "study": _text(dataset.get("StudyInstanceUID")),
         "time": _time(dataset),
         "projection": next((projection for projection in projections if projection), ""),
+        "sex": _text(dataset.get("PatientSex")),
+        "age": _text(dataset.get("PatientAge")),
         "modality": _text(dataset.get("Modality")),
         "orientation": orientation,
     }

@@ -17,6 +17,14 @@ class Augmentation:
     scale: float = 0.0
     brightness: float = 0.0
     contrast: float = 0.0
+    gamma: float = 0.0  # the logarithm of the exponent
+    sharpness: float = 0.0  # 1 ranges from a blur to twice the detail
+    border: float = 0.0  # of the side, painted over each edge of half of the images
+
+    @property
+    def warps(self) -> bool:
+        """Whether anything moves."""
+        return bool(self.rotation or self.shear or self.shift or self.scale)
 
 
 def crop_and_resize(
@@ -43,23 +51,47 @@ def resize(images: Float[Array, "B Y X"], size: int) -> Float[Array, "B size siz
 
 
 def augment(image: Float[Array, "S S"], key: Array, limits: Augmentation) -> Float[Array, "S S"]:
-    """A random affine warp with black corners, then brightness and contrast."""
-    rotation, shear, across, down, scale, brightness, contrast = jax.random.uniform(
-        key, (7,), minval=-1
-    )
-    if limits.rotation or limits.shear or limits.shift or limits.scale:
-        size, centre = len(image), (len(image) - 1) / 2
-        y, x = jnp.indices(image.shape) - centre
-        x, y = x - across * limits.shift * size, y - down * limits.shift * size
-        angle = jnp.deg2rad(rotation * limits.rotation)
-        x, y = jnp.cos(angle) * x + jnp.sin(angle) * y, jnp.cos(angle) * y - jnp.sin(angle) * x
-        x = x + jnp.tan(jnp.deg2rad(shear * limits.shear)) * y
-        zoom = 1 + scale * limits.scale
-        image = jax.scipy.ndimage.map_coordinates(image, [y / zoom + centre, x / zoom + centre], 1)
+    """A random affine warp with black corners, then other greys, sharpness and borders."""
+    size, (brightness, contrast) = len(image), _draws(key)[5:]
+    if limits.warps:
+        centre = (size - 1) / 2
+        y, x = warp_sources(jnp.indices(image.shape) - centre, key, limits, size)
+        image = jax.scipy.ndimage.map_coordinates(image, [y + centre, x + centre], 1)
     if limits.brightness or limits.contrast:
         image = jnp.minimum(image * (1 + brightness * limits.brightness), 1)
         image = jnp.clip(image + (image - image.mean()) * contrast * limits.contrast, 0, 1)
-    return image
+    if not (limits.gamma or limits.sharpness or limits.border):
+        return image
+    gamma, sharpness, framed, shade, *edges = jax.random.uniform(jax.random.fold_in(key, 1), (8,))
+    image = (image + 1e-6) ** jnp.exp((2 * gamma - 1) * limits.gamma)
+    image += (2 * sharpness - 1) * limits.sharpness * (image - _blurred(_blurred(image).T).T)
+    top, bottom, left, right = jnp.array(edges) * (framed < 0.5) * limits.border * size
+    place = jnp.arange(size) + 0.5
+    inside = ((place > top) & (place < size - bottom))[:, None] & (place > left)
+    return jnp.where(inside & (place < size - right), jnp.clip(image, 0, 1), shade > 0.8)
+
+
+def warp_sources(
+    places: Float[Array, "2 ..."], key: Array, limits: Augmentation, size: float
+) -> tuple[Array, Array]:
+    """Where `augment` takes each (y, x) from. Both count from the centre of a square of `size`."""
+    (rotation, shear, across, down, scale), (y, x) = _draws(key)[:5], places
+    x, y = x - across * limits.shift * size, y - down * limits.shift * size
+    angle = jnp.deg2rad(rotation * limits.rotation)
+    x, y = jnp.cos(angle) * x + jnp.sin(angle) * y, jnp.cos(angle) * y - jnp.sin(angle) * x
+    x = x + jnp.tan(jnp.deg2rad(shear * limits.shear)) * y
+    zoom = 1 + scale * limits.scale
+    return y / zoom, x / zoom
+
+
+def _draws(key: Array) -> Float[Array, " 7"]:
+    return jax.random.uniform(key, (7,), minval=-1)
+
+
+def _blurred(image: Float[Array, "S S"]) -> Float[Array, "S S"]:
+    """Along the first axis, by (1, 2, 1) / 4."""
+    padded = jnp.pad(image, ((1, 1), (0, 0)), mode="edge")
+    return (padded[:-2] + 2 * image + padded[2:]) / 4
 
 
 def _weights(start: Array, stop: Array, extent: Array, inputs: int, outputs: int) -> Array:

@@ -1,18 +1,23 @@
 """Radiographs with heat maps and boxes drawn on them."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import matplotlib
 import numpy as np
 from jaxtyping import Float, Shaped, UInt8
-from PIL import Image, ImageDraw
+from PIL import Image, ImageColor, ImageDraw
+from scipy import ndimage
 
+from agira_jax.core.images.masks import Mask, resize_mask
 from agira_jax.core.storage import replace_file
 
 Corners = Sequence[float]  # x0, y0, x1, y1, as fractions of the image's width and height
 
+# As they lie on a frontal image, from left to right.
+REGION_COLOURS = {"right_lung": "#56b4e9", "heart": "#e78ac3", "left_lung": "#e69f00"}
+HEAT_COLOURS = "plasma"
 _BOX_COLOUR = (0, 230, 160)
 _HEAT_OPACITY = 0.6
 
@@ -24,11 +29,12 @@ def overlay(
     extent: Corners = (0.0, 0.0, 1.0, 1.0),
     boxes: Sequence[Corners] = (),
     size: int = 384,
+    limits: tuple[float, float] | None = None,
 ) -> UInt8[np.ndarray, "height width 3"]:
     """Draws a picture whose long side is `size`, from uint8 pixels or floats in [0, 1].
 
-    `heat` covers `extent`, which may reach beyond the image. Its lowest value is transparent and
-    its highest is yellow, so colours compare within one picture only.
+    `heat` covers `extent`, which may reach beyond the image. The first of `limits` is transparent
+    and the second yellow. By default they are its own, and colours compare within one picture only.
     """
     grey = to_picture(image)
     width, height = (max(1, round(side * size / max(grey.size))) for side in grey.size)
@@ -36,7 +42,7 @@ def overlay(
     scale = np.array([width, height, width, height])
     if heat is not None:
         left, top, right, bottom = (round(edge) for edge in np.asarray(extent) * scale)
-        layer = _heat_layer(heat, (max(1, right - left), max(1, bottom - top)))
+        layer = heat_layer(heat, (max(1, right - left), max(1, bottom - top)), limits)
         picture.paste(layer, (left, top), layer)
     for box in boxes:
         corners = (np.asarray(box) * scale).tolist()
@@ -44,11 +50,42 @@ def overlay(
     return np.asarray(picture)
 
 
-def _heat_layer(heat: Float[np.ndarray, "rows columns"], size: tuple[int, int]) -> Image.Image:
+def outlined(
+    image: Shaped[np.ndarray, "height width"], masks: Mapping[str, Mask], size: int = 512
+) -> UInt8[np.ndarray, "height width 3"]:
+    """Draws an image with each region tinted and its edge marked."""
+    picture = overlay(image, size=size).astype(np.float32)
+    for region, mask in masks.items():
+        inside = resize_mask(mask, picture.shape[:2])
+        opacity = np.where(ndimage.binary_erosion(inside, iterations=2), 0.15, inside)[..., None]
+        picture += opacity * (ImageColor.getrgb(REGION_COLOURS[region]) - picture)
+    return picture.astype(np.uint8)
+
+
+def captioned_sheet(
+    pictures: Sequence[tuple[np.ndarray, str]], columns: int = 8, side: int = 192
+) -> UInt8[np.ndarray, "height width 3"]:
+    """Draws images in rows, each above a few lines of text."""
+    width, height, rows = side + 8, side + 72, -(-len(pictures) // columns)
+    sheet = Image.new("RGB", (min(columns, len(pictures)) * width, rows * height), "#222222")
+    for number, (pixels, caption) in enumerate(pictures):
+        left, top = number % columns * width + 4, number // columns * height + 4
+        sheet.paste(Image.fromarray(overlay(pixels, size=side)), (left, top))
+        ImageDraw.Draw(sheet).text((left, top + side + 3), caption, "white", font_size=11)
+    return np.asarray(sheet)
+
+
+def heat_layer(
+    heat: Float[np.ndarray, "rows columns"],
+    size: tuple[int, int],
+    limits: tuple[float, float] | None = None,
+) -> Image.Image:
+    """A map in colour, the more opaque the higher it is."""
     values = np.nan_to_num(np.asarray(heat, np.float32))
-    values = (values - values.min()) / (np.ptp(values) or 1.0)
+    low, high = limits or (values.min(), values.max())
+    values = np.clip((values - low) / ((high - low) or 1.0), 0, 1).astype(np.float32)
     level = np.asarray(Image.fromarray(values).resize(size, Image.Resampling.BILINEAR))
-    colours = matplotlib.colormaps["plasma"](level, bytes=True)
+    colours = matplotlib.colormaps[HEAT_COLOURS](level, bytes=True)
     colours[..., 3] = 255 * _HEAT_OPACITY * level
     return Image.fromarray(colours)
 

@@ -1,9 +1,17 @@
 """Matplotlib figures in the pages' style. They use no global state and need no display."""
 
+import io
 import math
+from pathlib import Path
 
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
+
+from agira_jax.core.pages.pictures import HEAT_COLOURS
+from agira_jax.core.storage import replace_file
 
 
 def new_figure(panels: int = 1, columns: int = 3) -> tuple[Figure, list[Axes]]:
@@ -23,3 +31,16 @@ def new_figure(panels: int = 1, columns: int = 3) -> tuple[Figure, list[Axes]]:
 def literal(text: str) -> str:
     """Keeps Matplotlib from reading a user's dollar signs as mathematics."""
     return text.replace("$", r"\$")
+
+
+def save_heat_map(path: str | Path, picture: np.ndarray, title: str) -> Path:
+    """Writes an `overlay` whose limits are 0 and 1, under a title and beside its colour bar."""
+    figure = Figure(figsize=(6.2, 5.9), layout="constrained")
+    panel = figure.add_subplot()
+    panel.imshow(picture)
+    panel.set_title(literal(title[:200]), fontsize=11, wrap=True)
+    panel.set_axis_off()
+    figure.colorbar(ScalarMappable(Normalize(0, 1), HEAT_COLOURS), ax=panel, shrink=0.8)
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=100, metadata={"Title": title})
+    return replace_file(path, buffer.getvalue())

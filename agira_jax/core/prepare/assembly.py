@@ -11,11 +11,15 @@ import pandas as pd
 from agira_jax.core.images.masks import REGIONS
 from agira_jax.core.prepare.listing import Listing, PrepareOptions
 from agira_jax.core.prepare.pixels.views import settle_views
+from agira_jax.core.prepare.rows.details import DETAILS, with_details
 from agira_jax.core.prepare.rows.misreadings import misreadings
 from agira_jax.core.prepare.rows.patients import assign_splits, complete_identities, listed_studies
 from agira_jax.core.prepare.rows.sections import TEXT_COLUMNS, with_sections
 
-_TEXTS = ("reason", "detail", "image", "patient", "study", "time", "projection", *TEXT_COLUMNS)
+_TEXTS = (
+    *("reason", "detail", "image", "patient", "study", "time", "projection"),
+    *(*TEXT_COLUMNS, *DETAILS),
+)
 _SIDES = ("height", "width", "original_height", "original_width")
 _NUMBERS = [*_SIDES, "start", "mask_start", "mask_length", "checksum", "mask_checksum"]
 _OTHERS = ("digest", "regions", "labels", "boxes", "warnings")
@@ -33,6 +37,9 @@ class Contents:
     boxes: pd.DataFrame
     skipped: pd.DataFrame
     warnings: pd.DataFrame
+    suspects: pd.DataFrame = dataclasses.field(
+        default_factory=lambda: pd.DataFrame(columns=["row", "image", "warning"])
+    )
 
 
 def join_records(
@@ -60,7 +67,7 @@ def assemble(rows: pd.DataFrame, listing: Listing, options: PrepareOptions) -> C
     skipped = rows.loc[rows["reason"] != "", ["image", "reason", "detail", "line"]]
     rows = _inherit_from_skipped(rows, listing)
     given = rows[rows["reason"] == ""].reset_index(drop=True)
-    rows = complete_identities(with_sections(given, options.workers))
+    rows, unread = with_details(complete_identities(with_sections(given, options.workers)))
     rows["split"] = assign_splits(rows, options.seed)
     # Left and right mean nothing on a lateral image.
     rows.loc[rows["view"] != "frontal", "mask_length"] = 0
@@ -80,7 +87,7 @@ def assemble(rows: pd.DataFrame, listing: Listing, options: PrepareOptions) -> C
         (rows["image"][row], "box left out: it is empty, or drawn on an image of another size")
         for row in outside
     ]
-    warnings += misreadings(given, rows, labels)
+    warnings += unread + misreadings(given, rows, labels)
     return Contents(
         rows,
         labels.astype(np.float32),

@@ -35,6 +35,10 @@ class PrepareOptions:
     patients: int = 200
     # The repr goes into a data set's recipe. This option shows there through the labels it gives.
     label_separator: str | None = dataclasses.field(default=None, repr=False)
+    # These show in the recipe of the additions.
+    check: bool = dataclasses.field(default=True, repr=False)
+    segment: bool = dataclasses.field(default=False, repr=False)
+    segmenter: str | None = dataclasses.field(default=None, repr=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +49,7 @@ class Listing:
     - `image` as the source names it, and `file`, its absolute path or "" if it is missing;
     - `patient`, `study`, `time` (ISO), `projection` (any spelling) and `split`;
     - `report`, or `findings` and `impression`;
+    - `sex`, `age` and `indication`, in any spelling;
     - mask files under `left_lung`, `right_lung`, `heart` and `lungs`;
     - `line` in the user's table, and `warning`;
     - `source_id` and `tags`, which go into the manifest as they are.

@@ -11,6 +11,7 @@ from agira_jax.core.prepare.pixels.chexmask import SpooledRuns, spool_chexmask
 from agira_jax.core.prepare.pixels.jobs import FileJob, Job
 from agira_jax.core.prepare.pixels.mask_folder import MASK_COLUMNS, masks_by_name
 from agira_jax.core.prepare.pixels.views import settle_projections
+from agira_jax.core.prepare.rows.details import DETAILS
 from agira_jax.core.prepare.rows.patients import check_patient_splits
 from agira_jax.core.prepare.rows.sections import TEXT_COLUMNS
 
@@ -25,7 +26,7 @@ def plan_jobs(
     Each row gets every column, and the number of its `job`, or -1 and a `reason`.
     """
     rows = listing.rows.copy()
-    for column in (*_COLUMNS, "line", "warning", "reason", "detail"):
+    for column in (*_COLUMNS, "line", "warning", "reason", "detail", *DETAILS):
         rows[column] = rows[column].astype("str").fillna("") if column in rows else ""
     if options.resplit:
         rows["split"] = ""

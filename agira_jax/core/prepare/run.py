@@ -7,7 +7,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import filelock
 import pandas as pd
@@ -20,9 +20,13 @@ from agira_jax.core.prepare.listing import Listing, PrepareOptions
 from agira_jax.core.prepare.pixels.store import PixelStore, strict_error
 from agira_jax.core.prepare.pixels.views import NO_VIEW, OTHER_VIEW
 from agira_jax.core.prepare.planning import plan_jobs
+from agira_jax.core.prepare.rows.details import DETAILS
 from agira_jax.core.prepare.sources.catalogue import check_request, list_source
-from agira_jax.core.prepare.writing import FILES, publish, write_tables
+from agira_jax.core.prepare.writing import FILES, SHEETS, publish, write_tables
 from agira_jax.core.storage import read_description
+
+if TYPE_CHECKING:
+    from agira_jax.core.anatomy.segmenter import Segmenter
 
 _PATH_OPTIONS = ("images", "masks", "chexmask", "reports", "splits", "projections")
 
@@ -49,9 +53,14 @@ def prepare(
         planned, jobs = plan_jobs(listing, options, unfinished)
         _check_losses(planned, source, options)
         store = PixelStore(unfinished, jobs, size)
-        recipe = _recipe(planned, listing, options, store.signatures)
+        segmenter = _segmenter(options, generated=listing.jobs is not None)
+        recipe = _recipe(planned.drop(columns=list(DETAILS)), listing, options, store.signatures)
+        # What the first release did not store has a recipe of its own, which its folders lack.
+        additions = _digest((options.segment, options.segmenter), planned[list(DETAILS)])
         if (folder / "summary.json").exists() and not options.overwrite:
-            if Dataset.open(folder).summary["recipe"] != recipe:
+            summary = Dataset.open(folder).summary
+            stored = summary.get("additions", None if options.segment else additions)
+            if (summary["recipe"], stored) != (recipe, additions):
                 raise UserError(
                     f"{folder} already holds another data set; choose another --out, or pass "
                     "--overwrite to replace it"
@@ -63,6 +72,10 @@ def prepare(
             rows = join_records(planned, store.records(), unfinished / FILES[0], unstated_view)
             _check_losses(rows, source, options)
             contents = assemble(rows, listing, options)
+            if segmenter:
+                from agira_jax.core.prepare.pixels.examining import examine
+
+                contents = examine(contents, unfinished, segmenter, options.segment)
             trainable = listing.labels_for_training and not options.evaluation_labels
             facts = {
                 "source": source,
@@ -70,11 +83,21 @@ def prepare(
                 "size": size,
                 "seed": options.seed,
                 "recipe": recipe,
+                "additions": additions,
                 "labels_for_training": trainable and len(contents.labels.columns) > 0,
             }
             write_tables(unfinished, contents, listing.queries, facts)
             publish(unfinished, folder)
     return Dataset.open(folder)
+
+
+def _segmenter(options: PrepareOptions, generated: bool) -> "Segmenter | None":
+    """Imports JAX only if there are images to check."""
+    if generated or not (options.check or options.segment):
+        return None
+    from agira_jax.core.anatomy.segmenter import load_segmenter
+
+    return load_segmenter(options.segmenter)
 
 
 def _absolute(path: str | os.PathLike[str]) -> Path:
@@ -97,7 +120,7 @@ def _working_folder(out: Path) -> Iterator[Path]:
         raise UserError(f"{out} is a file; --out names a folder")
     is_dataset = "recipe" in read_description(out / "summary.json")
     if not is_dataset and not (unfinished / "journal.jsonl").exists():
-        taken = [name for name in (*FILES, "contact_sheet.png") if (out / name).exists()]
+        taken = [name for name in (*FILES, *SHEETS) if (out / name).exists()]
         if taken:
             raise UserError(
                 f"{out} is not a data set folder, and its {taken[0]} would be lost; "
@@ -147,8 +170,13 @@ def _recipe(
 ) -> str:
     """Returns a hash of all that decides the result."""
     deciding = dataclasses.replace(options, strict=False, overwrite=False, workers=0)
-    digest = hashlib.sha256(ascii((deciding, signatures, list(listing.queries))).encode())
-    for table in (rows, listing.labels, listing.boxes):
+    facts = deciding, signatures, list(listing.queries)
+    return _digest(facts, rows, listing.labels, listing.boxes)
+
+
+def _digest(facts: Any, *tables: pd.DataFrame | None) -> str:
+    digest = hashlib.sha256(ascii(facts).encode())
+    for table in tables:
         for name, column in () if table is None else table.items():
             for start in range(0, len(column), 10_000):
                 cells = map(str, (name, *column.iloc[start : start + 10_000].tolist()))

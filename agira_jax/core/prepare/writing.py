@@ -11,16 +11,18 @@ from agira_jax.core.dataset.checksums import WHOLE_FILES, file_checksum, fingerp
 from agira_jax.core.dataset.studies import link_studies
 from agira_jax.core.images.masks import fit_priors
 from agira_jax.core.prepare.assembly import Contents
+from agira_jax.core.prepare.rows.details import DETAILS
 from agira_jax.core.spellings import SPLITS
 from agira_jax.core.storage import write_description
 from agira_jax.core.tables.formulas import guarded
 
 _MANIFEST = (
     *("image", "patient", "study", "time", "view", "split", "report", "findings", "impression"),
-    *("projection", "height", "width", "source_id", "tags"),
+    *("projection", "height", "width", "source_id", "tags", *DETAILS, "model_masks"),
 )
 _BINARY = ("pixels.bin", "masks.bin", "index.npz")
-_TABLES = ("boxes", "queries", "skipped", "warnings", "duplicates", "manifest")
+_TABLES = ("boxes", "queries", "skipped", "warnings", "suspects", "duplicates", "manifest")
+SHEETS = ("contact_sheet.png", "suspects.png")
 # summary.json comes last: a folder without it is not a data set.
 FILES = (*_BINARY, *(f"{name}.csv" for name in _TABLES), "summary.json")
 
@@ -33,10 +35,10 @@ def write_tables(
     manifest = rows[[column for column in _MANIFEST if column in rows]]
     duplicates = _duplicates(rows)
     asked = pd.DataFrame(list(queries), columns=["label", "text"])
-    tables = contents.boxes, asked, contents.skipped, contents.warnings, duplicates, manifest
+    tables = contents.boxes, asked, contents.skipped, contents.warnings, contents.suspects
     guarded_columns = {
         f"{name}.csv": _write_csv(folder / f"{name}.csv", table)
-        for name, table in zip(_TABLES, tables, strict=True)
+        for name, table in zip(_TABLES, (*tables, duplicates, manifest), strict=True)
     }
     labels, names = contents.labels.to_numpy(np.float32), list(contents.labels.columns)
     shapes = rows[["height", "width"]].to_numpy()
@@ -55,6 +57,8 @@ def write_tables(
         **facts,
         **_counts(manifest),
         "images_with_masks": int((rows["mask_length"] > 0).sum()),
+        **_segmented(contents),
+        "suspects": contents.suspects["warning"].value_counts().to_dict(),
         "boxes": len(contents.boxes),
         "queries": len(queries),
         "labels": names,
@@ -75,7 +79,7 @@ def write_tables(
 
 def publish(unfinished: Path, out: Path) -> None:
     """Moves the files into `out`, which never looks whole with a mixture of old and new."""
-    for name in ("summary.json", "manifest.csv", "contact_sheet.png"):
+    for name in ("summary.json", "manifest.csv", *SHEETS):
         (out / name).unlink(missing_ok=True)
     for name in FILES:
         (unfinished / name).replace(out / name)
@@ -113,6 +117,15 @@ def _counts(manifest: pd.DataFrame) -> dict[str, Any]:
         "images_without_report": int((manifest["report"] == "").sum()),
         "four_state_studies": int((states >= 0).all(axis=1).sum()),
     }
+
+
+def _segmented(contents: Contents) -> dict[str, int]:
+    rows = contents.rows
+    if "model_masks" not in rows:
+        return {}
+    failed = np.isnan(contents.region_boxes).any((1, 2)) & (rows["view"] == "frontal")
+    made = int((rows["model_masks"] != "").sum())
+    return {"images_with_model_masks": made, "failed_segmentations": int(failed.sum())}
 
 
 def _duplicates(rows: pd.DataFrame) -> pd.DataFrame:

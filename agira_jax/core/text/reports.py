@@ -16,7 +16,7 @@ from agira_jax.core.text.markup import without_markup
 from agira_jax.core.text.sentences import join_blocks, split_sentences, statement_spans, unwrap
 from agira_jax.core.text.wording import Wording, wording
 
-__all__ = ["Sections", "parse_report", "section_text", "split_sentences"]
+__all__ = ["Sections", "indication_of", "parse_report", "section_text", "split_sentences"]
 
 _WORD = re.compile(r"[^\W_]")
 _FINAL_REPORT = re.compile(r"^[ \t]{0,80}FINAL REPORT\b:?", re.MULTILINE)
@@ -64,6 +64,22 @@ def parse_report(text: str) -> Sections:
         unheaded = [block for block in unheaded if not _is_title(block)]
     body = join_blocks([findings or join_blocks(unheaded), impression])
     return Sections(findings, impression, body)
+
+
+def indication_of(text: str) -> str:
+    """Returns what stands under the headers of the request, less any reading that follows there.
+
+    Example:
+        >>> indication_of("HISTORY: Cough.\\nFINDINGS: Clear lungs.")
+        'Cough.'
+    """
+    blocks: list[str] = []
+    for kind, content in split_sections(with_usual_headers(_plain(text))):
+        if kind in READINGS and blocks:
+            break
+        if kind is Kind.REQUEST:
+            blocks += unwrap(content.removesuffix(_reading_after(kind, content, is_sole=True)))
+    return join_blocks(list(filter(_WORD.search, blocks)))
 
 
 def section_text(text: str) -> str:

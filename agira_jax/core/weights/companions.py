@@ -4,6 +4,7 @@ Importing transformers takes seconds, and loads PyTorch if that is installed. So
 pretrained model is read, which using an export or loading a batch never does.
 """
 
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -29,6 +30,12 @@ def read_config(model_type: str, values: Mapping[str, Any], source: str) -> Any:
     if config.hidden_act != "gelu":
         raise UserError(f"{source} uses {config.hidden_act}; only gelu is supported.")
     return config
+
+
+def read_preprocessor(folder: Path) -> dict[str, Any]:
+    """What an image model's folder says of its inputs, which may be nothing."""
+    file = folder / "preprocessor_config.json"
+    return json.loads(file.read_bytes()) if file.is_file() else {}
 
 
 def read_tokenizer(folder: Path) -> Tokenizer:

@@ -13,6 +13,8 @@ from agira_jax.core.errors import UserError
 
 # The commits that the presets' names stand for, unless a name has an @revision of its own.
 REVISIONS = {
+    "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "facebook/vit-mae-base": "25b184bea5538bf5c4c852c79d221195fdd2778d",
     "google-bert/bert-base-uncased": "86b5e0934494bd15c9632b12f734a8a67f723594",
     "google/bert_uncased_L-2_H-128_A-2": "30b0a37ccaaa32f332884b96992754e246e48c5f",

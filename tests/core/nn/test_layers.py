@@ -58,7 +58,7 @@ def test_the_backward_pass_keeps_one_array(name):
 
 @pytest.mark.parametrize("native", [False, True])
 def test_a_bfloat16_product_rounds_only_its_operands(native, monkeypatch):
-    monkeypatch.setattr(products, "_multiplies_bfloat16", lambda: native)
+    monkeypatch.setattr(products, "multiplies_bfloat16", lambda: native)
     left, right = (x.astype(jnp.bfloat16).astype(np.float64) for x in (X[0], WEIGHTS[0]))
     result = products.product("nd,fd->nf", X[0], WEIGHTS[0], jnp.bfloat16)
     np.testing.assert_allclose(result, left @ right.T, atol=1e-4)
@@ -68,7 +68,7 @@ def test_a_bfloat16_product_rounds_only_its_operands(native, monkeypatch):
 @pytest.mark.parametrize("native", [False, True])
 def test_a_bfloat16_product_has_the_gradients_of_autocast(native, monkeypatch):
     torch = pytest.importorskip("torch")
-    monkeypatch.setattr(products, "_multiplies_bfloat16", lambda: native)
+    monkeypatch.setattr(products, "multiplies_bfloat16", lambda: native)
     for pattern, shapes in [
         ("nd,df->nf", [(5, 8), (8, 3), (5, 3)]),
         ("bhle,bhes->bhls", [(2, 3, 4, 8), (2, 3, 8, 5), (2, 3, 4, 5)]),

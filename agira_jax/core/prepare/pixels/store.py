@@ -18,7 +18,7 @@ from agira_jax.core.prepare.pixels.workers import run_chunks
 
 _CHUNK = 16
 # Changes with the records or the reading of pixels, so that a resumed run does not mix two kinds.
-_READER = "3:"
+_READER = "4:"
 _COMMIT_SECONDS = 1.0
 _PHANTOM_IMAGES_A_JOB = 6
 

@@ -10,11 +10,15 @@ from agira_jax.core.console import warn
 from agira_jax.core.errors import UserError
 from agira_jax.core.prepare.listing import PrepareOptions
 from agira_jax.core.prepare.pixels.mask_folder import MASK_COLUMNS
+from agira_jax.core.prepare.rows.details import DETAILS
 from agira_jax.core.spellings import EMPTY_CELLS
 from agira_jax.core.tables.reading import MissingColumnError, column_name, read_table
 
 TEXT_ROLES = ("report", "findings", "impression", "report_file")
-ROLES = ("image", *TEXT_ROLES, "patient", "study", "time", "view", "split", *MASK_COLUMNS, "labels")
+ROLES = (
+    *("image", *TEXT_ROLES, "patient", "study", "time", "view", "split", *MASK_COLUMNS, "labels"),
+    *DETAILS,
+)
 
 # Other spellings of a role's own name.
 _SPELLINGS = {
@@ -22,6 +26,9 @@ _SPELLINGS = {
     "study": ("studyid",),
     "impression": ("impressions",),
     "view": ("viewposition",),
+    "sex": ("gender", "patientsex", "patientgender"),
+    "age": ("patientage", "ageyears"),
+    "indication": ("indications", "clinicalindication"),
 }
 # Names that may mean a role, or something else. They earn a hint, and are never taken unasked.
 _HINTS = {

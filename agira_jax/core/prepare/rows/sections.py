@@ -1,4 +1,4 @@
-"""The three text columns of the manifest."""
+"""The text columns of the manifest."""
 
 import itertools
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ import pandas as pd
 
 from agira_jax.core.console import track
 from agira_jax.core.prepare.pixels.workers import map_chunks
-from agira_jax.core.text.reports import parse_report, section_text
+from agira_jax.core.text.reports import indication_of, parse_report, section_text
 from agira_jax.core.text.sentences import join_blocks
 
 TEXT_COLUMNS = ("report", "findings", "impression")
@@ -17,18 +17,20 @@ _CHUNK = 2000
 
 
 def with_sections(rows: pd.DataFrame, workers: int) -> pd.DataFrame:
-    """Fills in `findings` and `impression`, and makes `report` the text that AGIRA reads."""
+    """Fills in the sections and the indication, and makes `report` the text that AGIRA reads."""
     texts = list(zip(*(rows[column].tolist() for column in TEXT_COLUMNS), strict=True))
     distinct = list(dict.fromkeys(texts))
     chunks = [distinct[start : start + _CHUNK] for start in range(0, len(distinct), _CHUNK)]
     results = track(map_chunks(_parse_chunk, chunks, workers), "Reports", len(chunks))
     parsed = dict(zip(distinct, itertools.chain.from_iterable(results), strict=True))
     columns = zip(*map(parsed.__getitem__, texts), strict=True)
-    return rows.assign(**dict(zip(TEXT_COLUMNS, map(list, columns), strict=True)))
+    *sections, requests = map(list, columns)
+    rows = rows.assign(**dict(zip(TEXT_COLUMNS, sections, strict=True)))
+    return rows.assign(indication=rows["indication"].mask(rows["indication"] == "", requests))
 
 
-def _parse_chunk(chunk: Sequence[Texts]) -> list[Texts]:
-    return [merge_sections(*texts) for texts in chunk]
+def _parse_chunk(chunk: Sequence[Texts]) -> list[tuple[str, ...]]:
+    return [(*merge_sections(*texts), indication_of(texts[0])) for texts in chunk]
 
 
 def merge_sections(report: str, findings: str, impression: str) -> Texts:

@@ -21,6 +21,7 @@ from agira_jax.core.prepare.sources import (
 from agira_jax.core.tables.dates import DATE_ORDERS
 
 _FOR_ALL = {"size", "seed", "strict", "overwrite", "workers", "resplit", "evaluation_labels"}
+_FOR_ALL |= {"check", "segment", "segmenter"}
 _FOR_FILES = _FOR_ALL | {"images", "masks", "chexmask", "min_mask_quality", "guess_views"}
 _FOR_TABLE = _FOR_FILES | {
     "columns",

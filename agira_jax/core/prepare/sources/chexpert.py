@@ -52,6 +52,8 @@ def list_images(path: Path, options: PrepareOptions, scratch: Path) -> Listing:
             "projection": view.mask(position.isin(["AP", "PA"]), position),
             "impression": table.get("report_impression", ""),
             "split": "test",
+            "sex": table.get("sex", ""),
+            "age": table.get("age", ""),
         }
     )
     queries: list[tuple[str, str]] = []

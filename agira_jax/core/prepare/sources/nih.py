@@ -35,6 +35,8 @@ def list_images(path: Path, options: PrepareOptions, scratch: Path) -> Listing:
             "study": stems,
             "time": parse_times(table["follow-up_#"], f"{entries}, column Follow-up #"),
             "projection": table["view_position"],
+            "sex": table.get("patient_gender", table.get("patient_sex", "")),
+            "age": table.get("patient_age", ""),
             "split": _splits(root, options, stems, table["patient_id"]),
         }
     )

@@ -33,7 +33,8 @@ def list_images(path: Path, options: PrepareOptions, scratch: Path) -> Listing:
         if projections is None:
             raise UserError(f"{folder} holds no indiana_projections.csv; give --projections=FILE")
         table = read_table(reports, ["uid", "mesh", "findings", "impression"])
-        studies = table.rename(columns={"mesh": "tags"})[["uid", "tags", "findings", "impression"]]
+        kept = ["uid", "tags", "findings", "impression", "indication"]
+        studies = table.rename(columns={"mesh": "tags"}).filter(kept)
         rows = _read_projections(projections).merge(studies.drop_duplicates("uid"), "left", "uid")
     else:
         rows = _read_xml(reports)
@@ -99,6 +100,7 @@ def _read_xml(path: Path) -> pd.DataFrame:
             "tags": ";".join((tag.text or "").strip() for tag in root.iterfind("MeSH/major")),
             "findings": texts.get("FINDINGS", ""),
             "impression": texts.get("IMPRESSION", ""),
+            "indication": texts.get("INDICATION", ""),
         }
         images = [image.get("id", "") for image in root.iter("parentImage")]
         imageless += not images

@@ -1,4 +1,7 @@
-"""The phantoms that the demos train on, generated once and kept in the cache."""
+"""Data sets that a command prepares for itself, and keeps in the cache."""
+
+import hashlib
+from pathlib import Path
 
 import filelock
 
@@ -16,3 +19,9 @@ def demo_dataset(patients: int, size: int) -> Dataset:
         if (folder / "summary.json").is_file():
             return Dataset.open(folder)
         return prepare("phantom", None, folder, size=size, patients=patients, seed=0)
+
+
+def table_dataset(table: Path) -> Dataset:
+    """A user's table, prepared with the default options."""
+    name = hashlib.sha256(bytes(table.resolve())).hexdigest()[:16]
+    return prepare("table", table, cache_directory() / "tables" / name, overwrite=True)

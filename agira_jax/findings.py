@@ -1,0 +1,84 @@
+"""Findings as a model has encoded them, and their scores on encoded images."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import scipy.special
+from jaxtyping import Bool, Float
+
+from agira_jax.core.text.reports import split_sentences
+from agira_jax.data.phrases import phrase_regions
+from agira_jax.embeddings import Patches, TextEncoding
+from agira_jax.model.grounding import log_prior, patch_centres
+from agira_jax.prompts import Prompts
+from agira_jax.routing.statements import statements
+from agira_jax.settings import Settings
+
+
+@dataclasses.dataclass(frozen=True)
+class Phrases:
+    """For each finding, the mean of the phrases that state it."""
+
+    directions: Float[np.ndarray, "F E"]  # already over the temperature
+    biases: Float[np.ndarray, " F"]
+    regions: Bool[np.ndarray, "F R"]
+    stated: Bool[np.ndarray, " F"]  # false for "no finding" and the like, which lie nowhere
+    deepest: float  # of the prior
+    weight: float  # in a finding's score
+
+    @classmethod
+    def of(
+        cls, prompts: Sequence[Prompts], embed: Callable[[list[str]], Any], settings: Settings
+    ) -> "Phrases":
+        """`embed` gives each phrase's unit embedding, followed by its bias."""
+        stated = [_stated(each) for each in prompts]
+        texts = [text for each in stated for text in each or [""]]
+        owner = np.repeat(np.arange(len(stated)), [len(each) or 1 for each in stated])
+        members = np.arange(len(stated))[:, None] == owner
+        means = (members / members.sum(1, keepdims=True)).astype(np.float32) @ embed(texts)
+        return cls(
+            means[:, :-1] / settings.loss.phrase_temperature,
+            means[:, -1],
+            members @ np.array([phrase_regions(text) for text in texts]),
+            np.array([bool(each) for each in stated]),
+            settings.loss.phrase_prior,
+            settings.model.phrase_score_weight,
+        )
+
+    def fuse(self, margins: Float[np.ndarray, "I F"], own: Float[np.ndarray, "I F"]) -> np.ndarray:
+        """The margins of whole texts, with these phrases' `own` mixed in."""
+        return margins + np.float32(self.weight) * self.stated * (own - margins)
+
+    def logits(self, patches: Patches) -> Float[np.ndarray, "I F"]:
+        """Each image's logit, as `losses.phrase_patch_loss` pools it."""
+        each, prior = self._patch_logits(patches)
+        return scipy.special.logsumexp(each, -1) - scipy.special.logsumexp(prior, -1)
+
+    def maps(self, patches: Patches) -> Float[np.ndarray, "I F G G"]:
+        """Each patch's probability of showing each finding."""
+        shares = scipy.special.expit(self._patch_logits(patches)[0]) * self.stated[:, None]
+        return shares.reshape(*shares.shape[:2], *patches.embeddings.shape[1:3]).astype(np.float32)
+
+    def _patch_logits(self, patches: Patches) -> tuple[np.ndarray, np.ndarray]:
+        count, grid, _, width = patches.embeddings.shape
+        centres = patch_centres(grid)[None]
+        prior = log_prior(patches.regions, centres, self.regions[None], self.deepest)
+        matches = self.directions @ patches.embeddings.reshape(count, grid**2, width).mT
+        return matches + self.biases[:, None] + prior, prior
+
+
+@dataclasses.dataclass(frozen=True)
+class Findings:
+    """F findings. `sides` has two rows for each: present, then absent."""
+
+    sides: TextEncoding
+    phrases: Phrases | None  # None for a model that was trained without the phrase loss
+
+
+def _stated(prompts: Prompts) -> list[str]:
+    found = (
+        s for text in prompts.present for part in split_sentences(text) for s in statements(part)
+    )
+    return list(dict.fromkeys(" ".join(each.words) for each in found if not each.denied))
