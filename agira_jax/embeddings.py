@@ -10,7 +10,7 @@ from jaxtyping import Float
 
 @dataclasses.dataclass(frozen=True)
 class Patches:
-    """Unit embeddings of the patches of each view, for phrases, and its regions as fractions of it."""
+    """Unit embeddings of each view's patches, and its regions as fractions of it."""
 
     embeddings: Float[np.ndarray, "I G G E"]
     regions: Float[np.ndarray, "I R 4"]

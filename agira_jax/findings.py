@@ -9,11 +9,11 @@ import scipy.special
 from jaxtyping import Bool, Float
 
 from agira_jax.core.text.reports import split_sentences
+from agira_jax.core.text.statements import statements
 from agira_jax.data.phrases import phrase_regions
 from agira_jax.embeddings import Patches, TextEncoding
 from agira_jax.model.grounding import log_prior, patch_centres
 from agira_jax.prompts import Prompts
-from agira_jax.routing.statements import statements
 from agira_jax.settings import Settings
 
 

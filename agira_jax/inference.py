@@ -21,6 +21,7 @@ from agira_jax.core.images.canvas import canvas_boxes, canvas_shape, centre_boxe
 from agira_jax.core.images.films import equalised
 from agira_jax.core.images.inputs import Image, Images, image_list
 from agira_jax.core.images.reading import stored_pixels
+from agira_jax.core.text.statements import content_words, stems
 from agira_jax.data.crops import crop_boxes, in_view, regrid
 from agira_jax.data.phrases import LONGEST
 from agira_jax.data.texts import framed
@@ -30,7 +31,6 @@ from agira_jax.model import forward
 from agira_jax.model.network import Network
 from agira_jax.prompts import COMMON, Prompts, canonical_name, prompts_for
 from agira_jax.routing.router import route_report, route_sentences
-from agira_jax.routing.statements import content_words, stems
 from agira_jax.trained import Trained, read_trained, stem_hash
 
 _IMAGE_BATCH, _TEXT_BATCH, _SHORT_TEXT = 8, 32, 32
@@ -124,7 +124,7 @@ class Model:
         detail: bool = False,
         patches: bool = False,
     ) -> ImageEncoding:
-        """Whole images and their crops. `detail` adds attention, and `patches` what phrases need."""
+        """Whole images and their crops. `detail` adds attention, `patches` what phrases need."""
         return self._encode(images, boxes, regions=True, detail=detail, patches=patches)
 
     def encode_regions(

@@ -13,10 +13,10 @@ from agira_jax.core.errors import UserError
 from agira_jax.core.text.tokenizer import Tokenizer
 from agira_jax.core.training.machine.devices import compute_dtype
 from gdmrg_jax.data.vocabulary import Vocabulary
-from gdmrg_jax.labeler import LABELS, STATES
+from gdmrg_jax.labeler import STATES
 from gdmrg_jax.model.gdmrg import Architecture, Gdmrg
 from gdmrg_jax.settings import Settings
-from gdmrg_jax.states import PROMPT_LENGTH
+from gdmrg_jax.states import LabelSet
 
 SYSTEM = "gdmrg"
 
@@ -38,9 +38,18 @@ class Blueprint:
         dtype = compute_dtype(self.config.train.precision, device)
         return Gdmrg(self.config, self.architecture, dtype)
 
+    @property
+    def labels(self) -> LabelSet:
+        return LabelSet(self.architecture.labels)
+
+    @property
+    def most_tokens(self) -> int:
+        """The longest report that the decoder has position embeddings for."""
+        return self.architecture.bert.positions - self.labels.prompt_length
+
     def require_room(self, key: str, tokens: int) -> None:
-        """Refuses reports that are longer than the decoder has position embeddings for."""
-        most = self.architecture.bert.positions - PROMPT_LENGTH
+        """Refuses reports that are longer than that."""
+        most = self.most_tokens
         require(tokens <= most, key, tokens, f"at most {most} with this decoder")
 
     def to_dict(self) -> dict[str, Any]:
@@ -50,7 +59,7 @@ class Blueprint:
             "architecture": dataclasses.asdict(self.architecture),
             "states": {
                 label: [STATES[state] for state in np.flatnonzero(seen)]
-                for label, seen in zip(LABELS, self.seen, strict=True)
+                for label, seen in zip(self.labels.names, self.seen, strict=True)
             },
             "stored_size": self.stored_size,
             "node_source": self.node_source,
@@ -62,11 +71,12 @@ class Blueprint:
         """The inverse of `to_dict`, with the vocabulary that lies in `folder`."""
         vocabulary = Vocabulary(Tokenizer.from_export(folder))
         try:
+            sizes = Architecture.from_dict(values["architecture"])
             blueprint = cls(
                 from_dict(Settings(), values["settings"]),
-                Architecture.from_dict(values["architecture"]),
+                sizes,
                 vocabulary,
-                np.array([np.isin(STATES, values["states"][label]) for label in LABELS]),
+                np.array([np.isin(STATES, values["states"][label]) for label in sizes.labels]),
                 values["stored_size"],
                 values["node_source"],
                 values["data"],

@@ -1,6 +1,8 @@
 """Scores generated reports: a model's, or those that any other system wrote to a table."""
 
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 from agira_jax.core.commands.parser import from_flags, make_parser, run_command
 from gdmrg_jax.evaluation.options import Options
@@ -15,14 +17,13 @@ def main(argv: Sequence[str] | None = None) -> None:
         "--model=runs/gdmrg/export --data=data/openi --out=results/openi",
     )
     add, usual = parser.add_argument, Options()
-    system = parser.add_mutually_exclusive_group(required=True)
-    system.add_argument("--model", metavar="EXPORT", help="an export folder")
-    system.add_argument(
-        "--predictions", metavar="FILE", help="a table of reports, with columns id and report"
-    )
+    # Both kinds go into one list, since the first system is the one that the others are held to.
+    several: dict[str, Any] = {"action": "extend", "nargs": "+", "dest": "systems", "default": []}
+    add("--model", metavar="EXPORT", help="give several systems to compare them", **several)
+    add("--predictions", metavar="FILE", type=Path, help="a table of id and report", **several)
     add("--encoding", metavar="NAME", help="of that table (default: detected)")
     add("--sheet", metavar="NAME", help="of that table, in an xlsx file with several")
-    add("--data", metavar="DIR", required=True, help="a data set folder")
+    add("--data", metavar="DIR", help="a data set folder; without it, tables hold `reference` too")
     add("--split", default="test", help="train, val, test (default) or all")
     add("--out", metavar="DIR", required=True, help="where the results go")
     add(
@@ -39,6 +40,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         help="what an uncertain finding counts as (default: %(default)s)",
     )
     add("--per", choices=("study", "image"), default=usual.per, help="one case (default: study)")
+    add("--without", type=_names, metavar="A,B", help="withhold lateral, prior or indication")
+    add("--findings", type=_names, metavar="A,B", help="the labels to score (default: the model's)")
     add("--meteor", action="store_true", help="add METEOR (needs Java and the meteor extra)")
     add("--allow-missing", action="store_true", help="score only the cases with a prediction")
     add("--no-examples", dest="examples", action="store_false", help="no patient's image or text")
@@ -46,6 +49,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--seed", type=int, default=usual.seed, metavar="N", help="of the resamples")
     add("--overwrite", action="store_true", help="replace earlier results in --out")
     flags = parser.parse_args(argv)
+    if not flags.systems:
+        parser.error("give --model or --predictions")
     flags.protocols = tuple(dict.fromkeys(flags.protocol or usual.protocols))
     options = from_flags(Options, flags)
 
@@ -54,15 +59,19 @@ def main(argv: Sequence[str] | None = None) -> None:
     from gdmrg_jax.evaluation.run import evaluate
     from gdmrg_jax.evaluation.terminal import print_scores
 
-    dataset, scored = Dataset.open(flags.data), flags.predictions
-    if flags.model is not None:
+    dataset, scored = Dataset.open(flags.data) if flags.data else None, flags.systems
+    if not all(isinstance(system, Path) for system in scored):
         from agira_jax.core.training.machine.runtime import start_runtime
         from gdmrg_jax.inference import load
 
         start_runtime(cluster=False)
-        scored = load(flags.model)
+        scored = [system if isinstance(system, Path) else load(system) for system in scored]
     print_scores(evaluate(scored, dataset, flags.split, flags.out, options, flags.overwrite))
     say(f"Wrote metrics.json, cases.csv and report.html to {flags.out}")
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip().lower() for name in text.split(",") if name.strip())
 
 
 if __name__ == "__main__":

@@ -21,7 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     settings = {f"decoding.{name}": value for name, value in limits.items() if value is not None}
     model, records = load(flags.model, settings), []
     options = dict(flags.force), flags.heatmaps, flags.overwrite, flags.strict
-    for record in report_files(model, flags.images, *options):
+    study = {name: getattr(flags, name) for name in ("laterals", "priors", "indications")}
+    for record in report_files(model, flags.images, *options, study):
         records.append(record)
         if not flags.json:
             print(describe(record, flags.all_findings), end="\n\n", flush=True)
@@ -54,10 +55,16 @@ def _parser() -> argparse.ArgumentParser:
         metavar="FINDING=STATE",
         help="prompt with positive, negative, uncertain or blank; may be repeated",
     )
-    add("--json", action="store_true", help="print JSON, with all 18 findings")
+    each = 'once for each image, with "" for a gap'
+    add(
+        "--lateral", dest="laterals", action="append", metavar="FILE", help=f"its side view; {each}"
+    )
+    add("--prior", dest="priors", action="append", metavar="FILE", help="the frontal image before")
+    add("--indication", dest="indications", action="append", metavar="TEXT", help="why it was made")
+    add("--json", action="store_true", help="print JSON, with every finding and sentence")
     add("--strict", action="store_true", help="refuse an image that looks wrong")
     add("--all-findings", action="store_true", help="list blank and negative findings too")
-    add("--heatmaps", metavar="DIR", help="draw DGSA's attention on each image")
+    add("--heatmaps", metavar="DIR", help="draw the attention for each report and sentence")
     add("--overwrite", action="store_true", help="replace earlier heat maps")
     add("--beams", type=int, metavar="N", help="(default: the export's)")
     add("--min-tokens", type=int, metavar="N", help="of a report (default: the export's)")

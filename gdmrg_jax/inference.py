@@ -1,51 +1,39 @@
 """A trained model: images in, reports and findings out."""
 
 import dataclasses
+import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import UInt8
 
 from agira_jax.core.config import Changes, change
+from agira_jax.core.console import warn
 from agira_jax.core.errors import UserError
 from agira_jax.core.exports.folder import Export, read_export
-from agira_jax.core.images.canvas import canvas_shape
+from agira_jax.core.images.canvas import Canvases, canvas_shape
 from agira_jax.core.images.inputs import Image, Images, image_list
 from agira_jax.core.images.reading import stored_pixels
+from agira_jax.core.spellings import finding_name
+from agira_jax.core.text.reports import split_sentences
 from gdmrg_jax.blueprint import SYSTEM, Blueprint
+from gdmrg_jax.data.study import INPUTS, Study, indication_tokens
 from gdmrg_jax.data.views import on_canvases, view_boxes
-from gdmrg_jax.decoding import generation
-from gdmrg_jax.decoding.thresholds import choose_states, positive_probabilities
+from gdmrg_jax.decoding.generation import padded_batches
+from gdmrg_jax.decoding.writer import Decided, Writer
 from gdmrg_jax.labeler import BLANK, LABELS, POSITIVE, STATES
+from gdmrg_jax.labeler.sides import SIDES
+from gdmrg_jax.results import Finding, Result, Sentence
 from gdmrg_jax.settings import Settings
-from gdmrg_jax.states import NO_FINDING
+
+__all__ = ["Finding", "Model", "Result", "Sentence", "load", "parse_forced", "with_settings"]
 
 # What can change after training, because no weight or threshold depends on it.
 _CHANGEABLE = ("decoding.", "image.fit", "image.crop", "train.precision")
-
-
-@dataclasses.dataclass(frozen=True)
-class Finding:
-    """One label of one image."""
-
-    state: str  # what the decoder was prompted with
-    # The score that the threshold is applied to. T-ASL inflates it, so it is no calibrated risk.
-    # None where training had no positive of this label.
-    probability: float | None
-    threshold: float
-    forced: bool = False
-
-
-@dataclasses.dataclass(frozen=True)
-class Result:
-    """What the model makes of one image."""
-
-    text: str
-    findings: dict[str, Finding]
-    attention: Float[np.ndarray, "G G"] | None  # DGSA's, summing to 1; None without DGSA
-    view_box: tuple[float, ...]  # (x0, y0, x1, y1) that `attention` covers, as image fractions
+_BLANK = np.zeros((8, 8), np.uint8)
 
 
 class Model:
@@ -58,6 +46,10 @@ class Model:
         self.thresholds: dict[str, float] = export.config["thresholds"]
         self.variables = jax.device_put(export.params)
         self.network = self.blueprint.network()
+        self.labels = list(self.blueprint.labels.names)
+        self.inputs = self.blueprint.architecture.inputs
+        self.writer = Writer(self.blueprint, self.variables)
+        self._unfitted = export.config.get("main_stream", ())
 
     @property
     def config(self) -> Settings:
@@ -69,62 +61,134 @@ class Model:
         """`config` as a nested dictionary."""
         return dataclasses.asdict(self.config)
 
-    def generate(self, images: Images, *, force: Mapping[str, str] | None = None) -> list[Result]:
+    def generate(
+        self,
+        images: Images,
+        laterals: Sequence[Image | None] | None = None,
+        priors: Sequence[Image | None] | None = None,
+        indications: Sequence[str | None] | None = None,
+        *,
+        force: Mapping[str, str] | None = None,
+    ) -> list[Result]:
         """Writes a report for each image.
 
         Args:
           images: Paths, or [H, W] arrays as uint8 or in [0, 1].
+          laterals: The lateral view that goes with each image, or None where there is none.
+          priors: Likewise, the frontal image of each patient's study before.
+          indications: Likewise, why each study was asked for.
           force: States to prompt the decoder with whatever the classifier says, such as
             `{"cardiomegaly": "positive"}`.
         """
-        forced = parse_forced(force or {})
-        listed = image_list(images)
-        # Powers of two keep the number of compiled shapes small.
-        size = min(self.config.decoding.batch_size, 1 << max(len(listed) - 1, 0).bit_length())
+        forced, listed = parse_forced(force or {}, self.labels), image_list(images)
+        given = self._given(len(listed), laterals, priors, indications)
         results: list[Result] = []
-        for start in range(0, len(listed), size):
-            pixels = [self.read(image) for image in listed[start : start + size]]
-            padded = pixels + pixels[-1:] * (size - len(pixels))
-            results += self._generate(padded, forced)[: len(pixels)]
+        for at, real in self.batches(len(listed)):
+            pixels = self._read_all([listed[number] for number in at[:real]], len(at))
+            study = self._study({name: [each[n] for n in at] for name, each in given.items()})
+            results += self._generate(pixels, study, forced)[:real]
         return results
 
     def read(self, image: Image) -> UInt8[np.ndarray, "H W"]:
         """An image as the training data was stored."""
         return stored_pixels(image, self.blueprint.stored_size)
 
-    def _generate(self, pixels: list[np.ndarray], forced: Mapping[int, int]) -> list[Result]:
-        config, network, seen = self.config, self.network, self.blueprint.seen
-        shapes = np.array([image.shape for image in pixels])
+    def batches(self, count: int) -> Iterator[tuple[np.ndarray, int]]:
+        """Indices in batches, as `padded_batches`. Powers of two keep the compiled shapes few."""
+        size = min(self.config.decoding.batch_size, 1 << max(count - 1, 0).bit_length())
+        return padded_batches(count, size)
+
+    def canvases(self, pixels: Sequence[np.ndarray]) -> Canvases:
+        """Images of any shapes, in the one shape that is compiled for."""
         size = self.blueprint.stored_size
         canvas = canvas_shape(np.array([[size, 2 * size], [2 * size, size]]))
-        batch = on_canvases(pixels, canvas, config.image)
-        patches = generation.encode(network, self.variables, batch)
-        diagnosis = jax.device_get(generation.diagnose(network, self.variables, patches))
-        probabilities = positive_probabilities(
-            diagnosis.state_logits, diagnosis.logits, config.thresholds.source
-        )
-        positive = probabilities >= np.array([self.thresholds[label] for label in LABELS])
-        states = choose_states(
-            diagnosis.state_logits, positive, seen, forced, config.decoding.exclusive_no_finding
-        )
-        texts, attention = generation.write(
-            network, self.blueprint.vocabulary, self.variables, patches, diagnosis.condition, states
-        )
+        return on_canvases(pixels, canvas, self.config.image)
 
-        def finding(image: int, label: int) -> Finding:
-            probability = float(probabilities[image, label]) if seen[label, POSITIVE] else None
-            threshold = self.thresholds[LABELS[label]]
-            return Finding(STATES[states[image, label]], probability, threshold, label in forced)
+    def _read_all(self, images: Sequence[Image], count: int) -> list[np.ndarray]:
+        pixels = list(map(self.read, images))
+        return pixels + pixels[-1:] * (count - len(pixels))
 
+    def _given(self, count: int, *lists: Any) -> dict[str, list[Any]]:
+        """One entry an image for each input that the model takes."""
+        given = {}
+        for name, values in zip(INPUTS, lists, strict=True):
+            values = [None] * count if values is None else image_list(values)
+            if len(values) != count:
+                raise UserError(
+                    f"there are {count} images but {len(values)} {name}s. Give one for each image, "
+                    "with None for a gap."
+                )
+            values = [None if isinstance(x, str) and not x.strip() else x for x in values]
+            if name == "indication" and any(not isinstance(x, str | None) for x in values):
+                raise UserError("an indication must be a string, or None for a gap.")
+            if name in self.inputs:
+                given[name] = values
+            elif any(value is not None for value in values):
+                warn(f"this model was not trained with any {name}, so it ignores the one given")
+        return given
+
+    def _study(self, given: Mapping[str, list[Any]]) -> Study | None:
+        if not given:
+            return None
+        count, parts = len(next(iter(given.values()))), {}
+        shown = [[x is not None for x in given.get(name, [None] * count)] for name in INPUTS]
+        for name, values in given.items():
+            if name == "indication":
+                sizes = self.blueprint.vocabulary, self.config.study.indication_tokens
+                parts[name] = indication_tokens([text or "" for text in values], *sizes)
+            elif any(value is not None for value in values):
+                pixels = [_BLANK if image is None else self.read(image) for image in values]
+                parts[name] = self.canvases(pixels)
+            else:
+                parts[name] = np.zeros((count, *self._patch_shape), self.network.dtype)
+        return Study(np.array(shown).T, **parts)
+
+    @functools.cached_property
+    def _patch_shape(self) -> tuple[int, ...]:
+        return jax.eval_shape(self.writer.features, self.canvases([_BLANK])).shape[1:]
+
+    def _generate(
+        self, pixels: list[np.ndarray], study: Study | None, forced: Mapping[int, int]
+    ) -> list[Result]:
+        writer, judge = self.writer, self.writer.judge
+        seen = writer.see(self.canvases(pixels), study)
+        cuts = [np.nan if n in self._unfitted else self.thresholds[n] for n in self.labels]
+        decided = writer.decide(seen, np.array(cuts), forced)
+        texts, attention = writer.write(seen, decided)
+        reports = [split_sentences(text) for text in texts]
+        maps = writer.sentence_maps(seen, decided, reports)
+        differs = judge.differences(texts, decided.states)
+        views = view_boxes(np.array([image.shape for image in pixels]), self.config.image)
         return [
             Result(
                 texts[image],
-                {name: finding(image, label) for label, name in enumerate(LABELS)},
+                self._findings(decided, image, forced, differs[image]),
                 None if attention is None else attention[image],
                 tuple(view.tolist()),
+                tuple(map(Sentence, reports[image], self._spoken(reports[image]), maps[image])),
             )
-            for image, view in enumerate(view_boxes(shapes, config.image))
+            for image, view in enumerate(views)
         ]
+
+    def _findings(
+        self, decided: Decided, image: int, forced: Mapping[int, int], differs: np.ndarray
+    ) -> dict[str, Finding]:
+        learnt = self.blueprint.seen[:, POSITIVE]
+        return {
+            name: Finding(
+                STATES[decided.states[image, label]],
+                float(decided.probabilities[image, label]) if learnt[label] else None,
+                self.thresholds[name],
+                label in forced,
+                SIDES[decided.sides[image, label]],
+                not differs[label],
+            )
+            for label, name in enumerate(self.labels)
+        }
+
+    def _spoken(self, sentences: Sequence[str]) -> list[dict[str, str]]:
+        states = self.writer.judge.labeler(sentences) * ~self.blueprint.labels.no_finding
+        return [{self.labels[at]: STATES[row[at]] for at in np.flatnonzero(row)} for row in states]
 
 
 def load(export: str | os.PathLike[str], settings: Changes | None = None) -> Model:
@@ -146,15 +210,15 @@ def with_settings(blueprint: Blueprint, settings: Changes) -> Blueprint:
     return dataclasses.replace(blueprint, config=config)
 
 
-def parse_forced(force: Mapping[str, str]) -> dict[int, int]:
+def parse_forced(force: Mapping[str, str], labels: Sequence[str] = LABELS) -> dict[int, int]:
     """Label and state names as their numbers."""
     forced = {}
     for name, state_name in force.items():
-        label, state = name.strip().lower().replace("_", " "), str(state_name).strip().lower()
-        if label not in LABELS:
-            raise UserError(f"unknown finding {name!r}. Choose from: {', '.join(LABELS)}.")
-        allowed = (STATES[BLANK], STATES[POSITIVE]) if label == LABELS[NO_FINDING] else STATES
+        label, state = finding_name(name), str(state_name).strip().lower()
+        if label not in labels:
+            raise UserError(f"unknown finding {name!r}. Choose from: {', '.join(labels)}.")
+        allowed = (STATES[BLANK], STATES[POSITIVE]) if label == "no finding" else STATES
         if state not in allowed:
             raise UserError(f"{label} cannot be {state_name!r}. Choose from: {', '.join(allowed)}.")
-        forced[LABELS.index(label)] = STATES.index(state)
+        forced[labels.index(label)] = STATES.index(state)
     return forced

@@ -1,6 +1,7 @@
 """L = l_cls (L_main + l_aux L_TASL) + l_lm L_NLL. A batch without reports has no L_NLL."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +19,8 @@ from gdmrg_jax.labeler import POSITIVE, UNLABELLED
 from gdmrg_jax.model.classifier import Diagnosis
 from gdmrg_jax.model.gdmrg import Gdmrg
 from gdmrg_jax.settings import LossSettings
+
+_SIDE_WEIGHT = 0.25  # that loss is a mean over the few labels that are positive
 
 
 def classifier_terms(
@@ -51,6 +54,7 @@ def language_term(
 def total_loss(terms: Metrics, config: LossSettings) -> Float[Array, ""]:
     """The overall objective."""
     classification = terms["main_loss"] + config.auxiliary_weight * terms["auxiliary_loss"]
+    classification += _SIDE_WEIGHT * terms.get("side_loss", 0.0)
     language = terms.get("language_loss", 0.0)
     return config.classification_weight * classification + config.language_weight * language
 
@@ -99,19 +103,30 @@ class Objective:
 
 def _terms(network: Gdmrg, batch: Batch, key: Array, progress: Array) -> Metrics:
     config = network.config
-    if not isinstance(batch.images, Canvases):
-        patches = jnp.asarray(batch.images, network.dtype)
-    else:
-        images = cut_views(batch.images, config.image.size)
+
+    def features(views: Any, train: bool) -> Any:
+        if not isinstance(views, Canvases):
+            return None if views is None else jnp.asarray(views, network.dtype)
+        images = cut_views(views, config.image.size)
         keys = jax.random.split(key, len(images))
         images = jax.vmap(lambda x, key: augment(x, key, config.image.augmentation))(images, keys)
-        patches = network.encode(images, train=True)
-    diagnosis = network.diagnose(patches, train=True)
+        return network.encode(images, train)
+
+    if study := batch.study:
+        # Some of these slots are empty, so they must not count in BatchNorm's statistics.
+        lateral, prior = features(study.lateral, False), features(study.prior, False)
+        study = study._replace(lateral=lateral, prior=prior)
+    patches = features(batch.images, True)
+    diagnosis = network.diagnose(patches, True, study)
     terms = classifier_terms(diagnosis, batch.states, config.loss)
+    if diagnosis.side_logits is not None and batch.sides is not None:
+        stated = batch.states == POSITIVE
+        terms["side_loss"] = losses.state_loss(diagnosis.side_logits, batch.sides, where=stated)
     if batch.reports:
         fusion = network.fuse(patches, diagnosis.condition, progress, train=True)
-        fused = _swapped(fusion.patches, config.fusion.swap_share, jax.random.fold_in(key, 1))
-        terms["language_loss"] = language_term(network, fused, batch.reports, train=True)
+        memory = network.memory(fusion.patches, study)
+        memory = _swapped(memory, config.fusion.swap_share, jax.random.fold_in(key, 1))
+        terms["language_loss"] = language_term(network, memory, batch.reports, train=True)
         if fusion.gate is not None:
             terms["gate"] = fusion.gate.mean()
     return terms
@@ -143,6 +158,8 @@ def _shares(term: str, parts: Batch) -> Float[Array, " parts"]:
     """Each part's share of the entries that a term averages over."""
     if parts.reports and term == "language_loss":
         counted = parts.reports.targets != NO_TARGET
+    elif term == "side_loss":
+        counted = parts.states == POSITIVE
     else:
         counted = (parts.states != UNLABELLED) | (term == "gate")
     return counted.sum((1, 2)) / jnp.maximum(counted.sum(), 1)

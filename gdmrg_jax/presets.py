@@ -1,6 +1,6 @@
 """The named settings of GDMRG, as changes to the defaults, which are the paper's."""
 
-from agira_jax.core.config import Changes, Presets
+from agira_jax.core.config import Changes, Presets, flat
 from gdmrg_jax.settings import Settings
 
 # The paper's minimum length suits MIMIC-CXR's long reports, and would pad anyone else's.
@@ -10,8 +10,20 @@ _FREE_LENGTH: Changes = {
     "decoding.no_repeat": 6,
 }
 
+# Ours: reports that say what the classifier found, and nothing of a study that was not shown.
+_AGREEING: Changes = {
+    "data.findings": "auto",
+    "study.sides": True,
+    "study.strip_comparisons": True,
+    "thresholds.fallback": "main",
+    "decoding.candidates": 8,
+}
+_WHOLE_STUDY: Changes = {"study.lateral": True, "study.prior": True, "study.indication": True}
+
 _OPEN: Changes = {
     **_FREE_LENGTH,
+    **_AGREEING,
+    **_WHOLE_STUDY,
     "encoder.pretrained": "microsoft/resnet-50",
     "thresholds.min_positives": 10,
     "thresholds.share": True,
@@ -19,15 +31,20 @@ _OPEN: Changes = {
 
 _SMALL: Changes = {
     **_FREE_LENGTH,
+    **_AGREEING,
+    **_WHOLE_STUDY,
     "data.workers": 0,
     "data.views": "frontal",
     "data.uncertain_is_positive": True,
     "data.abnormal_repeats": 2,
     "data.max_tokens": 100,
     "image.fit": "crop",
-    "encoder.pretrained": "timm/resnet18.a1_in1k",
-    "encoder.stages": 3,
+    "image.crop": 1.0,
+    "image.equalise": True,
+    "encoder.pretrained": "facebook/dinov2-small",
+    "encoder.grid": 8,
     "encoder.frozen": True,
+    "encoder.stages": 3,  # for a ResNet, as is the next
     "encoder.recalibrate": 64,
     "classifier.width": 64,
     "classifier.regions": 3,
@@ -67,6 +84,7 @@ _SMALL: Changes = {
 
 _DEMO: Changes = {
     **_FREE_LENGTH,
+    **_AGREEING,
     "data.workers": 0,
     "data.views": "frontal",
     "data.max_tokens": 48,
@@ -108,10 +126,33 @@ _DEMO: Changes = {
     "optimizer.final_scale": 0.05,
 }
 
+# On phantoms whose reports need the lateral and the prior.
+_DEMO_STUDY: Changes = {**_DEMO, **_WHOLE_STUDY, "data.max_tokens": 72, "decoding.max_tokens": 72}
+
+_DEFAULTS = flat(Settings())
+_WITHOUT_OURS = {key: _DEFAULTS[key] for key in (*_AGREEING, *_WHOLE_STUDY)}
+_FIRST_SMALL: Changes = {
+    **_WITHOUT_OURS,
+    "image.crop": 0.875,
+    "image.equalise": False,
+    "encoder.pretrained": "timm/resnet18.a1_in1k",
+    "encoder.grid": 7,
+}
+
+
+def _inherited(export: str) -> str:
+    from agira_jax.core.exports.folder import describe_export
+
+    stored = describe_export(export).get("config", {})
+    preset = stored.get("settings", {}).get("preset", "paper")
+    # The first release ran these as `paper`, and such a run must resume.
+    return "paper" if preset.startswith("open") and "main_stream" not in stored else preset
+
+
 PRESETS = Presets(
     system="gdmrg",
     defaults=Settings(),
-    bases={"paper": {}, "open": _OPEN, "small": _SMALL, "demo": _DEMO},
+    bases={"paper": {}, "open": _OPEN, "small": _SMALL, "demo": _DEMO, "demo_study": _DEMO_STUDY},
     ablations={
         "no_dse": {"classifier.dse": False},
         "no_tki": {"graph.enabled": False},
@@ -123,5 +164,8 @@ PRESETS = Presets(
         },
         "no_ots": {"thresholds.fit": False},
         "no_dgsa": {"fusion.enabled": False},
+        "frontal_only": dict.fromkeys(_WHOLE_STUDY, False),
     },
+    formerly={"open": _WITHOUT_OURS, "small": _FIRST_SMALL, "demo": _WITHOUT_OURS},
+    inherit=_inherited,
 )

@@ -29,6 +29,7 @@ class DataSettings:
     phantom_patients: Count = 400
     views: Literal["all", "frontal"] = "all"
     labels: Literal["auto", "table", "reports"] = "auto"  # auto: the reports complete the table
+    findings: str = ""  # empty: the 18. Or "table", "auto", or names between commas
     labeler: str = "rules"  # or the path of a CheXbert checkpoint
     uncertain_is_positive: bool = False
     abnormal_repeats: Count = 1  # times an epoch shows each image with a positive core finding
@@ -40,12 +41,27 @@ class ImageSettings:
     size: Count = 224
     fit: Literal["resize", "crop"] = "resize"  # the whole image, or its central square
     crop: PositiveShare = 0.875  # that square's side, as a share of the short side
+    equalise: bool = False  # each grey level becomes its rank
     augmentation: Augmentation = _PROMPTMRG_LIKE
 
 
 @dataclasses.dataclass(frozen=True)
+class StudySettings:
+    """What a model takes beside the one image. All of it is ours."""
+
+    lateral: bool = False
+    prior: bool = False
+    indication: bool = False
+    drop: BelowOne = 0.3  # how often training withholds each of the three
+    grid: Count = 4  # patches a side that the decoder sees of a lateral or a prior
+    indication_tokens: Count = 24
+    sides: bool = False  # the classifier tells the decoder each finding's side
+    strip_comparisons: bool = False  # from each report whose prior is not shown
+
+
+@dataclasses.dataclass(frozen=True)
 class EncoderSettings:
-    pretrained: str = "timm/resnet101.tv_in1k"  # hub name, folder or file; empty: random
+    pretrained: str = "timm/resnet101.tv_in1k"  # a backbone or an AGIRA export; empty: random
     depth: Literal[10, 18, 34, 50, 101, 152] = 101  # if random: a checkpoint brings its own
     width: Count = 64  # likewise
     stages: Literal[1, 2, 3, 4] = 4  # of the ResNet's four
@@ -116,6 +132,8 @@ class ThresholdSettings:
     source: Literal["auxiliary", "main", "mean"] = "auxiliary"  # what is thresholded
     min_positives: Count = 1  # in validation, for a label to get a threshold of its own
     share: bool = False  # the other labels share one fitted threshold, instead of 0.5
+    fallback: Literal["half", "main"] = "half"  # main: without a threshold, that stream decides
+    beta: Positive = 1.0  # of the F-score that a threshold maximises; below 1 favours precision
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,6 +146,8 @@ class DecodingSettings:
     no_repeat: int = 0  # no run of this many tokens comes twice; 0: off
     guidance: float = 0.0  # pushes a report away from what a healthy prompt would give; 0: off
     exclusive_no_finding: bool = True  # "no finding" is prompted only where no core finding is
+    candidates: Count = 1  # above 1: the beams' report competes with sampled ones
+    temperature: Positive = 0.8  # of those samples
     batch_size: Count = 16
 
 
@@ -142,7 +162,7 @@ class TrainSettings(LoopSettings):
     remat: bool = False
     text_lengths: Count = 3  # padded lengths to compile the joint step for
     validation_images: Count = 4096  # at most
-    final_split: Literal["val", "test", ""] = "val"  # what the finished model is scored on
+    final_split: Literal["auto", "val", "test", ""] = "auto"  # auto: test if it has reports
 
 
 @dataclasses.dataclass(frozen=True)
@@ -168,6 +188,7 @@ class Settings:
     init_from: str = ""  # an export to start from
     data: DataSettings = DataSettings()
     image: ImageSettings = ImageSettings()
+    study: StudySettings = StudySettings()
     encoder: EncoderSettings = EncoderSettings()
     classifier: ClassifierSettings = ClassifierSettings()
     graph: GraphSettings = GraphSettings()

@@ -15,17 +15,15 @@ from agira_jax.core.training.records.fingerprint import Fingerprint
 from agira_jax.core.training.records.run_folder import RunFolder
 from agira_jax.core.training.task import Task, TrainState, Tree
 from gdmrg_jax.blueprint import Blueprint
-from gdmrg_jax.data.corpus import select_corpus
 from gdmrg_jax.evaluation.options import Options
 from gdmrg_jax.evaluation.run import evaluate
 from gdmrg_jax.evaluation.terminal import print_scores
 from gdmrg_jax.inference import load
-from gdmrg_jax.labeler import load_labeler
 from gdmrg_jax.model.graph import Edges
 from gdmrg_jax.presets import PRESETS
 from gdmrg_jax.settings import Settings
 from gdmrg_jax.training.exporting import export_state
-from gdmrg_jax.training.start import initial_model
+from gdmrg_jax.training.start import initial_model, training_corpus
 from gdmrg_jax.training.task import build_task, learns
 
 
@@ -49,8 +47,8 @@ class Gdmrg(System[Start]):
         return Start(blueprint, task.frozen), task
 
     def rebuild(self, settings: Settings, dataset: Dataset, run: RunFolder) -> Start:
-        corpus = select_corpus(dataset, "train", load_labeler(settings.data.labeler), settings.data)
-        return _start(*initial_model(settings, corpus, dataset.size, _edges(run)))
+        corpus, _ = training_corpus(settings, dataset)
+        return _start(*initial_model(settings, corpus, dataset, _edges(run)))
 
     def read(self, export: Path) -> Start:
         stored = read_export(export, self.name)
@@ -69,7 +67,10 @@ class Gdmrg(System[Start]):
         out, name, table = run.path / "evaluation", settings.train.final_split, dataset.manifest
         if not name or (out / "metrics.json").exists():
             return
-        if ((table["split"] == name) & (table["report"] != "")).any():
+        reported = set(table.loc[table["report"] != "", "split"])
+        if name == "auto":
+            name = "test" if "test" in reported else "val"
+        if name in reported:
             options = Options(labeler=settings.data.labeler)
             print_scores(evaluate(load(run.export), dataset, name, out, options, overwrite=True))
             say(f"Scores on the {name} split: {out / 'report.html'}")

@@ -152,8 +152,8 @@ def _notes(
     manifest, notes = dataset.manifest.iloc[plan.cases.rows], []
     if made:
         notes.append(
-            f"{made:,} cases have model-made masks. They are drawn at 128 pixels, so their outlines "
-            "are smoother than a reader's, which lowers the box dimensions."
+            f"{made:,} cases have model-made masks. They are drawn at 128 pixels, so their "
+            "outlines are smoother than a reader's, which lowers the box dimensions."
         )
     if not anatomical:
         notes.append(

@@ -27,6 +27,8 @@ class Presets:
     ablations: Mapping[str, Changes]
     # For a base preset that has changed, the values that the first release gave those keys.
     formerly: Mapping[str, Changes] = dataclasses.field(default_factory=dict)
+    # The presets that a run takes over from its `init_from`, where it names none itself.
+    inherit: Callable[[str], str] | None = None
 
     def config(self, names: str = "") -> Any:
         """The locked `ml_collections.ConfigDict` for names such as "small,no_anatomy"."""
@@ -66,6 +68,8 @@ class Presets:
 
         first = settings(names)
         named = any(name in self.bases for name in _names(names))
+        if not named and first.init_from and self.inherit:
+            return settings(f"{self.inherit(first.init_from)},{names}")
         return first if named or not first.data.path else settings(f"paper,{names}")
 
     def _settings(self, preset: str) -> Any:

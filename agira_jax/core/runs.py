@@ -90,7 +90,8 @@ def open_data(system: System, settings: Any) -> Dataset:
             f"the {settings.preset} preset needs data. Make a data set folder with the `prepare` "
             "command, and pass it as --config.data.path=DIR."
         )
-    return demo_dataset(settings.data.phantom_patients, system.image_size(settings))
+    whole_study = settings.preset.startswith("demo_study")
+    return demo_dataset(settings.data.phantom_patients, system.image_size(settings), whole_study)
 
 
 def _carry_out(system: System, settings: Any, path: Path, overwrite: bool) -> Path:

@@ -9,7 +9,7 @@ import numpy as np
 from agira_jax.core.dataset.order import batch_rows, host_share
 from agira_jax.data.batch import Batch, MaskedWords, OtherViews, PhraseTruths
 from agira_jax.data.capacity import choose_capacities
-from agira_jax.data.packing import fill
+from agira_jax.data.packing import fill, place
 from agira_jax.data.phrases import Phrase, PhraseTable
 from agira_jax.data.texts import ReportTable, Tokens
 from agira_jax.data.views import ViewSource
@@ -96,9 +96,9 @@ class Batches:
         if table := self.phrases:
             each = loss.phrases_per_study
             chosen = table.draw(studies, each * len(studies), generator)
-            for place in dealt.ravel():
-                phrases += chosen[place * each : (place + 1) * each]
-                drawn[place] += [table.tokens(p, self.reports.length) for p in phrases[-each:]]
+            for at in dealt.ravel():
+                phrases += chosen[at * each : (at + 1) * each]
+                drawn[at] += [table.tokens(p, self.reports.length) for p in phrases[-each:]]
         plans = []
         for places in dealt:
             mine = [drawn[i] for i in places]

@@ -13,11 +13,11 @@ from jaxtyping import Bool, Float, Int
 from agira_jax.core.cache import remembered
 from agira_jax.core.console import track
 from agira_jax.core.dataset.folder import REGIONS
+from agira_jax.core.text.statements import statements, stems
 from agira_jax.core.text.tokenizer import Tokenizer
 from agira_jax.data.texts import Tokens, framed
 from agira_jax.routing.extended import extended_regions
 from agira_jax.routing.router import route_sentences
-from agira_jax.routing.statements import statements, stems
 
 Phrase = tuple[int, ...]  # indices into `PhraseTable.words`
 

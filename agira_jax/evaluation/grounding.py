@@ -1,26 +1,21 @@
 """Whether a phrase's heat map lies on the lesion, beside what other images' maps would score."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from agira_jax.core.dataset.folder import Dataset
 from agira_jax.core.errors import require_known
 from agira_jax.core.spellings import finding_name
 from agira_jax.core.statistics import Bootstrap
+from agira_jax.core.statistics.pointing import own_and_shuffled
 from agira_jax.evaluation.dataset_embeddings import Encoder
-from agira_jax.evaluation.localization import Corners, covered
 from agira_jax.evaluation.measures import Measure, Measures
 from agira_jax.evaluation.plan import Plan, styled_prompts
 from agira_jax.evaluation.settings import EvaluationSettings
-from agira_jax.fractal.resizing import resize_image
 from agira_jax.prompts import Prompts
-
-_SIDE = 56  # of the lattice on which maps and boxes overlap
-_MOST_OTHERS = 500
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,38 +79,3 @@ def lesion_maps(encoder: Encoder, lesions: Lesions) -> Float[np.ndarray, "cases 
     rows, of_case = np.unique(lesions.table["row"], return_inverse=True)
     labels = pd.Index(lesions.prompts).get_indexer(lesions.table["label"])
     return encoder.heatmaps(rows, list(lesions.prompts.values()))[of_case, labels]
-
-
-def own_and_shuffled(
-    maps: Float[np.ndarray, "cases G G"],
-    views: Float[np.ndarray, "cases 4"],
-    boxes: Iterable[Sequence[Corners]],
-) -> Float[np.ndarray, "cases 2 2"]:
-    """Pointing and IoU, each with the case's own map and as the mean over the other cases' maps.
-
-    A map points at the centre of its highest cell, and marks what is above half of its height. A
-    flat map points nowhere.
-    """
-    count, grid = maps.shape[:2]
-    peaks = (
-        np.column_stack(np.divmod(maps.reshape(count, -1).argmax(1), grid))[:, ::-1] + 0.5
-    ) / grid
-    sloped, marked = np.ptp(maps, axis=(1, 2)) > 0, np.array([_marked(each) for each in maps])
-    values = np.zeros((count, 2, 2))
-    for case, (view, own) in enumerate(zip(views, boxes, strict=True)):
-        chosen = (case + np.arange(min(count, _MOST_OTHERS))) % count
-        points, edges = view[:2] + peaks[chosen, None] * (view[2:] - view[:2]), np.array(own)
-        hits = ((edges[:, :2] <= points) & (points <= edges[:, 2:])).all(2).any(1) & sloped[chosen]
-        truth = covered(own, view, _SIDE)
-        union = np.maximum((marked[chosen] | truth).sum((1, 2)), 1)
-        scores = np.stack([hits, (marked[chosen] & truth).sum((1, 2)) / union])
-        values[case, :, 0], values[case, :, 1] = (
-            scores[:, 0],
-            scores[:, min(count - 1, 1) :].mean(1),
-        )
-    return values
-
-
-def _marked(heat: Float[np.ndarray, "G G"]) -> Bool[np.ndarray, "side side"]:
-    smooth = resize_image(heat.astype(np.float64), _SIDE)
-    return (smooth > (smooth.min() + smooth.max()) / 2) & (np.ptp(heat) > 0)

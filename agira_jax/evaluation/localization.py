@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
+from agira_jax.core.images.resizing import resize_image
 from agira_jax.core.statistics import Bootstrap
+from agira_jax.core.statistics.pointing import Corners, covered
 from agira_jax.evaluation.measures import Measure, Scored, spread
 from agira_jax.fractal import attention_concentration
-from agira_jax.fractal.resizing import resize_image
-
-Corners = Sequence[float]
 
 _SIDE = 224
 
@@ -30,18 +29,6 @@ def localize(
     area = lesions.sum() / image.sum() if lesions.any() else np.nan
     concentration = attention_concentration(attention)
     return [bar, bar / area, area, concentration.d1, concentration.d2, concentration.fci]
-
-
-def covered(
-    boxes: Sequence[Corners], view: Corners, side: int = _SIDE
-) -> Bool[np.ndarray, "side side"]:
-    """The cells of a lattice over `view` that lie in any box."""
-    steps = (np.arange(side) + 0.5) / side
-    x, y = view[0] + steps * (view[2] - view[0]), view[1] + steps * (view[3] - view[1])
-    inside = np.zeros((side, side), bool)
-    for x0, y0, x1, y1 in boxes:
-        inside |= np.outer((y0 <= y) & (y < y1), (x0 <= x) & (x < x1))
-    return inside
 
 
 def score_attention(

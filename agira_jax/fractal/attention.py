@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from agira_jax.core.images.resizing import resize_image
 from agira_jax.fractal.boxes import DIVIDING_SIZES, as_plane
-from agira_jax.fractal.resizing import resize_image
 from agira_jax.fractal.spectrum import multifractal_spectrum
 
 

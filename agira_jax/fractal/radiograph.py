@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from agira_jax.core.errors import UserError
+from agira_jax.core.images.resizing import resize_image, resize_mask
 from agira_jax.fractal.boxes import as_mask, as_plane
 from agira_jax.fractal.contours import boundary
-from agira_jax.fractal.resizing import resize_image, resize_mask
 
 WHOLE_IMAGE = "image"
 _MARGIN = 0.05

@@ -6,7 +6,6 @@ import math
 import re
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
@@ -14,10 +13,10 @@ from agira_jax.core.backbones.bert import Bert, BertShape
 from agira_jax.core.backbones.image import ImageBackbone
 from agira_jax.core.backbones.pixel_decoder import PixelDecoder
 from agira_jax.core.backbones.vit import Vit, VitShape
-from agira_jax.core.nn.layers import Dense, LayerNorm, normalise
+from agira_jax.core.nn.adapters import AnatomySensor, ProjectionHead
+from agira_jax.core.nn.layers import Dense, normalise
 from agira_jax.core.nn.products import Dtype
 from agira_jax.model.hybrid import Hybrid, token_shape
-from agira_jax.model.sensor import AnatomySensor
 
 # The image states, from 0: current frontal, current lateral, prior frontal, prior lateral.
 FRONTAL, LATERAL = 0, 1
@@ -63,23 +62,6 @@ class Architecture:
         image, text = self.vit, self.text
         decoder = [image.decoder_width // image.decoder_heads] if image.decoder_layers else []
         return image.width // image.heads, *decoder, text.width // text.heads
-
-
-class ProjectionHead(nn.Module):
-    """CXR-BERT's head, used for both modalities (Proj of Eq. 5-6). It runs in float32."""
-
-    size: int
-    standardise: bool
-
-    @nn.compact
-    def __call__(self, x: Float[Array, "*leading D"]) -> Float[Array, "*leading E"]:
-        if self.standardise:
-            # Measured before the first step, and constant from then on.
-            centre = self.param("centre", nn.initializers.zeros, x.shape[-1:])
-            spread = self.param("spread", nn.initializers.ones, x.shape[-1:])
-            x = (x - jax.lax.stop_gradient(centre)) / jax.lax.stop_gradient(spread)
-        hidden = Dense(self.size, name="hidden").gelu(x)
-        return Dense(self.size, name="output")(LayerNorm(1e-12, jnp.float32, name="norm")(hidden))
 
 
 class Network(nn.Module):

@@ -42,15 +42,10 @@ def build_task(
     network = Network(sizes, dtype, train.remat, fused)
     _require_even_shares(train, len(devices))
 
-    data, states, found = (
-        settings.data,
-        _states(studies, settings),
-        segmented(dataset, start.segmenter),
-    )
+    data, states = settings.data, _states(studies, settings)
+    found = segmented(dataset, start.segmenter)
     if found is not None and (failed := np.isnan(found[states[:, 0]]).any((1, 2)).sum()):
-        say(
-            f"The segmenter failed on {failed:,} images, which take the priors where they lack masks"
-        )
+        say(f"The segmenter failed on {failed:,} images. Without masks, these take the priors")
     pixels = PixelViews.build(dataset, settings, start.crop_priors, data.prior_crop_share, found)
     views: ViewSource = pixels
     if settings.model.stem_blocks:

@@ -12,6 +12,7 @@ from gdmrg_jax.data.labels import training_states
 from gdmrg_jax.data.vocabulary import Vocabulary
 from gdmrg_jax.labeler import STATES, Labeler
 from gdmrg_jax.settings import DataSettings
+from gdmrg_jax.states import USUAL, LabelSet
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Corpus:
     texts: Sequence[str]
     states: Int8[np.ndarray, "N C"]
     description: str
+    labels: LabelSet = USUAL
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -58,7 +60,12 @@ class Targets:
 
 
 def select_corpus(
-    dataset: Dataset, split: str, labeler: Labeler, config: DataSettings, most: int | None = None
+    dataset: Dataset,
+    split: str,
+    labeler: Labeler,
+    config: DataSettings,
+    most: int | None = None,
+    labels: LabelSet = USUAL,
 ) -> Corpus:
     """Every image of the split with a report, or an even sample of `most`. It may be empty."""
     table = dataset.manifest[dataset.manifest["split"] == split]
@@ -79,8 +86,9 @@ def select_corpus(
         rows = rows[np.arange(most) * len(rows) // most]
         funnel.append(f"{most:,} used")
     chosen = [texts[row] for row in rows]
-    states, source = training_states(dataset, rows, chosen, labeler, config)
-    return Corpus(rows, chosen, states, ", ".join(funnel) + (source and f". Labels: {source}"))
+    states, source = training_states(dataset, rows, chosen, labeler, config, labels)
+    description = ", ".join(funnel) + (source and f". Labels: {source}")
+    return Corpus(rows, chosen, states, description, labels)
 
 
 def require_batch(corpus: Corpus, batch_size: int) -> None:

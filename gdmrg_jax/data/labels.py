@@ -8,6 +8,7 @@ from jaxtyping import Int, Int8
 from agira_jax.core.cache import remembered
 from agira_jax.core.dataset import folder as stored
 from agira_jax.core.errors import UserError
+from agira_jax.core.spellings import finding_name
 from gdmrg_jax.labeler import (
     BLANK,
     LABELS,
@@ -19,9 +20,28 @@ from gdmrg_jax.labeler import (
     Labeler,
 )
 from gdmrg_jax.settings import DataSettings
-from gdmrg_jax.states import CORE, NO_FINDING
+from gdmrg_jax.states import CORE, USUAL, LabelSet
 
 _STATE_OF = {1.0: POSITIVE, 0.0: NEGATIVE, -1.0: UNCERTAIN, stored.BLANK: BLANK}
+_MOST_LABELS = 64  # each lengthens the prompt
+
+
+def choose_labels(dataset: stored.Dataset, config: DataSettings) -> LabelSet:
+    """The labels that `data.findings` asks for. `auto` takes a table's if half of them are new."""
+    table = list(dataset.labels.columns) if dataset.labels_for_training else []
+    plain = {name.removeprefix("left ").removeprefix("right ") for name in table}
+    new = [name for name in plain if SYNONYMS.get(name, name) not in LABELS]
+    asked = config.findings.strip().lower()
+    if asked == "" or (asked == "auto" and not (new and 2 * len(new) >= len(plain))):
+        return USUAL
+    listed = map(finding_name, asked.split(","))
+    names = table if asked in ("auto", "table") else list(dict.fromkeys(filter(None, listed)))
+    if not 2 <= len(names) <= _MOST_LABELS:
+        raise UserError(
+            f"data.findings={config.findings} gives {len(names)} labels, and the graph takes 2 to "
+            f"{_MOST_LABELS}. The training labels of {dataset.path}: {', '.join(table) or 'none'}."
+        )
+    return LabelSet(tuple(names))
 
 
 def training_states(
@@ -30,6 +50,7 @@ def training_states(
     texts: Sequence[str],
     labeler: Labeler,
     config: DataSettings,
+    labels: LabelSet = USUAL,
 ) -> tuple[Int8[np.ndarray, "N C"], str]:
     """The states of these rows, and a few words on where they came from.
 
@@ -39,23 +60,23 @@ def training_states(
     usable = dataset.labels_for_training and config.labels != "reports"
     # A column with a label's own name outranks a synonym.
     given = sorted(dataset.labels.columns if usable else [], key=lambda name: name in LABELS)
-    names = {SYNONYMS.get(name, name): name for name in given}
-    columns = np.array([label in names for label in LABELS])
+    names = {name if name in labels.names else SYNONYMS.get(name, name): name for name in given}
+    columns = np.array([label in names for label in labels.names])
     if config.labels == "table" and not columns.any():
         raise UserError(
             f"data.labels is 'table', but {dataset.path} has no training labels with one of these "
-            f"names: {', '.join(LABELS)}. Use --config.data.labels=reports."
+            f"names: {', '.join(labels.names)}. Use --config.data.labels=reports."
         )
-    states = np.full((len(rows), len(LABELS)), UNLABELLED, np.int8)
+    states = np.full((len(rows), len(labels)), UNLABELLED, np.int8)
     for label in np.flatnonzero(columns):
-        values = dataset.labels[names[LABELS[label]]].to_numpy()[rows]
+        values = dataset.labels[names[labels.names[label]]].to_numpy()[rows]
         for value, state in _STATE_OF.items():
             states[values == value, label] = state
 
     wanted = np.zeros(states.shape, bool)
     if config.labels != "table":
         empty = (states == UNLABELLED).all(1, keepdims=True)
-        wanted |= empty & columns if columns[:CORE].all() else empty | ~columns
+        wanted |= empty & columns if labels == USUAL and columns[:CORE].all() else empty | ~columns
     asked = np.flatnonzero(wanted.any(1))
     if len(asked):
         reports = [texts[number] for number in asked.tolist()]
@@ -64,12 +85,12 @@ def training_states(
         found = remembered(lambda: labeler(reports), reports) if by_rules else labeler(reports)
         states[asked] = np.where(wanted[asked], found, states[asked])
 
-    states[states[:, NO_FINDING] > POSITIVE, NO_FINDING] = BLANK
+    states[(states > POSITIVE) & labels.no_finding] = BLANK
     if config.uncertain_is_positive:
         states[states == UNCERTAIN] = POSITIVE
     sources = [f"{columns.sum()} from the data set's table"] if columns.any() else []
     if len(asked):
         sources.append(f"{wanted.any(0).sum()} from the reports ({labeler.name})")
-    unused = [name for name in given if name not in map(names.get, LABELS)]
-    note = f"; not used: {', '.join(unused)}" if unused else ""
+    unused = [name for name in given if name not in map(names.get, labels.names)]
+    note = f"; not used, as data.findings leaves them out: {', '.join(unused)}" if unused else ""
     return states, " and ".join(sources) + note

@@ -2,7 +2,7 @@
 
 A row holds one report, or two: a batch's longest with its shortest, and so on inwards. The tokens
 that predict nothing (each prompt but its last token) come first, so that the vocabulary logits
-are computed on a plain slice of the row. With P for a prompt's first 18 tokens, p for its last:
+are computed on a plain slice of the row. With p for a prompt's last token, P for the others:
 
     tokens     P P P  P P P  p a a a  p b  0 0
     owners     0 0 0  1 1 1  0 0 0 0  1 1  - -
@@ -16,10 +16,8 @@ import numpy as np
 from jaxtyping import Int
 
 from agira_jax.core.dataset.buckets import least_padding
-from gdmrg_jax.states import PROMPT_LENGTH
 
 NO_TARGET = -1
-_SILENT = PROMPT_LENGTH - 1
 _STEP = 4  # cuDNN and XLA both prefer round lengths
 
 
@@ -60,7 +58,8 @@ def pack(
     prompts: Int[np.ndarray, "B P"], targets: Sequence[np.ndarray], packed: int, room: int
 ) -> PackedReports:
     """Lays out each `packed` consecutive reports as a row with space for `room` targets."""
-    rows, silent = len(prompts) // packed, packed * _SILENT
+    each = prompts.shape[1] - 1
+    rows, silent = len(prompts) // packed, packed * each
     tokens, positions = np.zeros((2, rows, silent + room), np.int32)
     owners = np.full((rows, silent + room), -1, np.int32)
     wanted = np.full((rows, room), NO_TARGET, np.int32)
@@ -68,7 +67,7 @@ def pack(
     for number, (prompt, target) in enumerate(zip(prompts, targets, strict=True)):
         row, owner = divmod(number, packed)
         span = used[row] + np.arange(len(target))
-        places = np.concatenate([owner * _SILENT + np.arange(_SILENT), silent + span])
+        places = np.concatenate([owner * each + np.arange(each), silent + span])
         tokens[row, places] = np.concatenate([prompt, target])[: len(places)]
         positions[row, places] = np.arange(len(places))
         owners[row, places] = owner

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, UInt8
 
 from agira_jax.core.images.canvas import Canvases, canvas_boxes, centre_boxes, kept_shapes, paste
+from agira_jax.core.images.films import equalised
 from agira_jax.core.nn.resample import crop_and_resize
 from gdmrg_jax.settings import ImageSettings
 
@@ -24,6 +25,7 @@ def on_canvases(
     """The host's part: images as arrays of one shape."""
     shapes = np.array([image.shape for image in images])
     boxes = canvas_boxes(view_boxes(shapes, config), shapes)
+    images = list(map(equalised, images)) if config.equalise else images
     return Canvases(*paste(images, canvas), boxes[:, None])
 
 

@@ -56,10 +56,15 @@ class Vocabulary:
         tokens = (*SPECIAL_TOKENS, START, *STATE_TOKENS)
         return [self.tokenizer.id(token) for token in tokens if token != END]
 
-    def prompts(self, states: Int[np.ndarray, "N C"]) -> Int[np.ndarray, "N C+1"]:
-        """The start token, then each label's state. An unknown state is prompted as blank."""
+    def prompts(
+        self, states: Int[np.ndarray, "N C"], marks: np.ndarray | int = 0
+    ) -> Int[np.ndarray, "N C+1"]:
+        """The start token, then each label's state. An unknown state is prompted as blank.
+
+        A token carries its mark (`data.study.marks`) as a multiple of the vocabulary's size.
+        """
         ids = np.array([self.tokenizer.id(token) for token in STATE_TOKENS], np.int32)
-        tokens = ids[np.where(states == UNLABELLED, BLANK, states)]
+        tokens = ids[np.where(states == UNLABELLED, BLANK, states)] + len(self) * np.int32(marks)
         return np.insert(tokens, 0, self.tokenizer.id(START), axis=1)
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:

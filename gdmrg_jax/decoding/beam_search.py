@@ -96,7 +96,7 @@ def _extend(
     too_early = (jnp.arange(vocabulary) == end) & (index < config.min_tokens)
     totals = jnp.where(too_early, -jnp.inf, scores + search.sums[..., None])
     if config.no_repeat:
-        totals = _forbid_repeats(totals, search.tokens, index, config.no_repeat)
+        totals = forbid_repeats(totals, search.tokens, index, config.no_repeat)
 
     # At most K of the best 2K candidates end here, so K others go on.
     # Without the barrier, XLA merges the slices below into top_k, and then sorts whole rows.
@@ -119,7 +119,7 @@ def _extend(
     return Search(index + 1, tokens[images, kept], sums, parents[images, kept], ended, best, done)
 
 
-def _forbid_repeats(
+def forbid_repeats(
     totals: Float[Array, "B K V"], tokens: Int[Array, "B K T"], index: Int[Array, ""], size: int
 ) -> Float[Array, "B K V"]:
     """Rules out each token that would complete a run of `size` which the beam already holds."""

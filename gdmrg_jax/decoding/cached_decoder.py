@@ -21,7 +21,8 @@ from agira_jax.core.backbones.bert import Bert
 from agira_jax.core.nn.attention import KeyValues
 from agira_jax.core.nn.layers import Dense, exact_gelu
 from agira_jax.core.nn.products import Dtype, product
-from gdmrg_jax.decoding.beam_search import Overflow, Search, beam_search
+from gdmrg_jax.decoding.beam_search import Overflow, Search, Step, beam_search
+from gdmrg_jax.decoding.sampling import sample
 from gdmrg_jax.settings import DecodingSettings
 
 # Slots for each further beam, to hold the tokens in which it differs from the others.
@@ -50,14 +51,58 @@ def write_reports(
     end: int,
     forbidden: Sequence[int],
     config: DecodingSettings,
+    added: Float[Array, "B P D"] | None = None,
 ) -> Search:
     """Continues each prompt by beam search, never with a token in `forbidden`.
 
     With guidance w, `prompts` has a second half: for each image, a prompt to contrast with. A token
     then scores log p + w (log p - log p_contrast), renormalised, as in classifier-free guidance.
     """
-    bert = decoder.bind({"params": params})
-    (batch, length), beams = prompts.shape, config.beams
+    length, beams = prompts.shape[1], config.beams
+    step, history, first = _start(decoder, params, fused, prompts, forbidden, config, added, beams)
+    most = length + beams * config.max_tokens
+    usual = length + config.max_tokens + (beams - 1) * _SLACK
+    if 3 * most < 4 * usual:  # too small a saving to compile a second loop for
+        return beam_search(step, history.with_slots(most), first, end, config)
+    overflow = Overflow(_History.is_full, lambda history: history.with_slots(most))
+    return beam_search(step, history.with_slots(usual), first, end, config, overflow)
+
+
+def sample_reports(
+    decoder: Bert,
+    params: Any,
+    fused: Float[Array, "B N D"],
+    prompts: Int[Array, "B P"],
+    end: int,
+    forbidden: Sequence[int],
+    config: DecodingSettings,
+    added: Float[Array, "B P D"] | None = None,
+) -> Int[Array, "B K T"]:
+    """As `write_reports`, by sampling. Samples share no past, so each is a row of its own."""
+    count, slots = config.candidates - 1, prompts.shape[1] + config.max_tokens
+    inputs = jax.tree.map(lambda x: jnp.repeat(x, count, 0), (fused, prompts, added))
+    step, history, first = _start(decoder, params, *inputs[:2], forbidden, config, inputs[2], 1)
+
+    def in_rows(history: _History, tokens: Array, _: Array, index: Array) -> tuple[Array, Any]:
+        rows = tokens.reshape(-1, 1)
+        scores, history = step(history, rows, jnp.zeros_like(rows), index)
+        return scores.reshape(*tokens.shape, -1), history
+
+    return sample(in_rows, history.with_slots(slots), first[::count], end, config)
+
+
+def _start(
+    decoder: Bert,
+    params: Any,
+    fused: Array,
+    prompts: Array,
+    forbidden: Sequence[int],
+    config: DecodingSettings,
+    added: Array | None,
+    beams: int,
+) -> tuple[Step, _History, Float[Array, "B V"]]:
+    """The step, and its state and the first token's scores after the prompt."""
+    bert, (batch, length) = decoder.bind({"params": params}), prompts.shape
     allowed = ~np.isin(np.arange(decoder.shape.vocabulary), forbidden)
 
     # The barrier has the kernels transposed once for all steps.
@@ -92,15 +137,9 @@ def write_reports(
         )
         return next_token(bert, hidden), _History(cache, ancestry)
 
-    hidden, written = bert(prompts, jnp.tri(length, dtype=bool)[None], memory=memory)
+    hidden, written = bert(prompts, jnp.tri(length, dtype=bool)[None], added=added, memory=memory)
     history = _History(written, jnp.ones((batch, beams, length), bool))
-    first = next_token(bert, hidden[:, -1])
-    most = length + beams * config.max_tokens
-    usual = length + config.max_tokens + (beams - 1) * _SLACK
-    if 3 * most < 4 * usual:  # too small a saving to compile a second loop for
-        return beam_search(step, history.with_slots(most), first, end, config)
-    overflow = Overflow(_History.is_full, lambda history: history.with_slots(most))
-    return beam_search(step, history.with_slots(usual), first, end, config, overflow)
+    return step, history, next_token(bert, hidden[:, -1])
 
 
 def _turned(params: Any, dtype: Dtype) -> Any:

@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 
 from gdmrg_jax.labeler import BLANK, NEGATIVE, POSITIVE, UNCERTAIN, UNLABELLED
 from gdmrg_jax.settings import ThresholdSettings
-from gdmrg_jax.states import DISEASES, NO_FINDING
+from gdmrg_jax.states import USUAL, LabelSet
 
 GRID = np.arange(5, 96) / 100
 DEFAULT = 0.5
@@ -22,30 +22,39 @@ def positive_probabilities(
     return {"main": main, "auxiliary": auxiliary, "mean": (main + auxiliary) / 2}[source]
 
 
-def best_threshold(probabilities: Float[np.ndarray, " N"], truth: Bool[np.ndarray, " N"]) -> float:
-    """The grid value with the highest F1. Of equals, the middle one leaves the widest margin."""
+def best_threshold(
+    probabilities: Float[np.ndarray, " N"], truth: Bool[np.ndarray, " N"], beta: float = 1.0
+) -> float:
+    """The grid value with the best F-beta. Of equals, the middle one leaves the widest margin."""
     called = probabilities >= GRID[:, None]
-    scores = 2 * (called & truth).sum(1) / (called.sum(1) + truth.sum())
+    scores = (called & truth).sum(1) / (called.sum(1) + beta**2 * truth.sum())
     best = GRID[scores == scores.max()]
     return float(best[len(best) // 2])
+
+
+def unfitted(count: int, config: ThresholdSettings) -> Float[np.ndarray, " C"]:
+    """The thresholds before any validation. NaN leaves a label to the main stream."""
+    return np.full(count, np.nan if config.fit and config.fallback == "main" else DEFAULT, "f4")
 
 
 def fit_thresholds(
     probabilities: Float[np.ndarray, "N C"],
     states: Int[np.ndarray, "N C"],
     config: ThresholdSettings,
+    labels: LabelSet = USUAL,
 ) -> Float[np.ndarray, " C"]:
     """A threshold for each label, from validation images and their true states."""
-    thresholds = np.full(states.shape[1], DEFAULT, np.float32)
+    thresholds = unfitted(len(labels), config)
     if not config.fit:
         return thresholds
     known, truth = states != UNLABELLED, states == POSITIVE
-    pooled = known & (np.arange(states.shape[1]) != NO_FINDING)
+    pooled = known & ~labels.no_finding
     if config.share and truth[pooled].any():
-        thresholds[:] = best_threshold(probabilities[pooled], truth[pooled])
+        thresholds[:] = best_threshold(probabilities[pooled], truth[pooled], config.beta)
     for label in np.flatnonzero(truth.sum(0) >= config.min_positives):
         rows = known[:, label]
-        thresholds[label] = best_threshold(probabilities[rows, label], truth[rows, label])
+        own = probabilities[rows, label], truth[rows, label]
+        thresholds[label] = best_threshold(*own, config.beta)
     return thresholds
 
 
@@ -55,6 +64,7 @@ def choose_states(
     seen: Bool[np.ndarray, "C 4"],
     forced: Mapping[int, int],
     exclusive_no_finding: bool,
+    labels: LabelSet = USUAL,
 ) -> Int[np.ndarray, "N C"]:
     """Positive where the threshold says so, and elsewhere the main stream's best other state.
 
@@ -65,15 +75,17 @@ def choose_states(
     states = np.where(positive & seen[:, POSITIVE], POSITIVE, others)
     for label, state in forced.items():
         states[:, label] = state
-    if exclusive_no_finding and NO_FINDING not in forced:
-        diseased = np.isin(states[:, :DISEASES], (POSITIVE, UNCERTAIN)).any(1)
-        states[diseased, NO_FINDING] = BLANK
+    if exclusive_no_finding and not labels.no_finding[list(forced)].any():
+        diseased = np.isin(states[:, labels.diseases], (POSITIVE, UNCERTAIN)).any(1)
+        states[diseased[:, None] & labels.no_finding] = BLANK
     return states.astype(np.int32)
 
 
-def without_diseases(states: Int[np.ndarray, "N C"]) -> Int[np.ndarray, "N C"]:
+def without_diseases(
+    states: Int[np.ndarray, "N C"], labels: LabelSet = USUAL
+) -> Int[np.ndarray, "N C"]:
     """The same states with each disease denied, for guidance to contrast with."""
-    present = np.isin(states, (POSITIVE, UNCERTAIN)) & (np.arange(states.shape[1]) < DISEASES)
+    present = np.isin(states, (POSITIVE, UNCERTAIN)) & labels.diseases
     healthy = np.where(present, NEGATIVE, states)
-    healthy[present.any(1), NO_FINDING] = POSITIVE
+    healthy[present.any(1)[:, None] & labels.no_finding] = POSITIVE
     return healthy

@@ -1,5 +1,7 @@
 """Which images of a data set are scored, and against what."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from agira_jax.core.dataset.folder import BLANK, Dataset
@@ -8,7 +10,9 @@ from agira_jax.core.errors import UserError
 from gdmrg_jax.labeler import LABELS, SYNONYMS
 
 
-def select_cases(dataset: Dataset, split: str, per: str) -> pd.DataFrame:
+def select_cases(
+    dataset: Dataset, split: str, per: str, names: Sequence[str] = LABELS
+) -> pd.DataFrame:
     """Returns the manifest rows of `split` (or "all") that have a reference or a label."""
     cases = _with_references(dataset, split, per)
     if cases.empty:
@@ -17,7 +21,7 @@ def select_cases(dataset: Dataset, split: str, per: str) -> pd.DataFrame:
             f"{dataset.path} has no split {split!r}; its splits are {held}. Choose one, or all, "
             "with --split"
         )
-    is_labelled = own_labels(dataset, cases, "negative").notna().any(axis=1)
+    is_labelled = own_labels(dataset, cases, "negative", names).notna().any(axis=1)
     cases = cases[(cases["reference"] != "") | is_labelled]
     if cases.empty:
         raise UserError(
@@ -32,14 +36,17 @@ def training_references(dataset: Dataset, per: str) -> list[str]:
     return [text for text in _with_references(dataset, "train", per)["reference"] if text]
 
 
-def own_labels(dataset: Dataset, cases: pd.DataFrame, uncertain: str) -> pd.DataFrame:
-    """Returns 1, 0 or NaN for each of the data set's labels that the labeler also knows."""
+def own_labels(
+    dataset: Dataset, cases: pd.DataFrame, uncertain: str, names: Sequence[str] = LABELS
+) -> pd.DataFrame:
+    """Returns 1, 0 or NaN for each of the data set's labels that is among `names`."""
     known: dict[str, pd.Series] = {}
     for name in sorted(dataset.labels.columns, key=lambda name: name not in LABELS):
-        label, values = SYNONYMS.get(name, name), dataset.labels.loc[cases.index, name]
-        if label in LABELS and values.notna().any():
+        label = name if name in names else SYNONYMS.get(name, name)
+        values = dataset.labels.loc[cases.index, name]
+        if label in names and values.notna().any():
             known.setdefault(label, values.replace({BLANK: 0, -1: int(uncertain == "positive")}))
-    ordered = {label: known[label] for label in LABELS if label in known}
+    ordered = {label: known[label] for label in names if label in known}
     return pd.DataFrame(ordered, index=cases.index, dtype=float)
 
 

@@ -23,7 +23,10 @@ class Options:
     seed: int = 0  # of the resamples and of the choice of examples
     encoding: str | None = None  # of a predictions file, if it is not to be detected
     sheet: str | None = None  # of a predictions file that is a workbook
+    findings: tuple[str, ...] = ()  # the labels to score; empty: the first model's, or the 18
+    without: tuple[str, ...] = ()  # of lateral, prior and indication: what the models are not given
 
     def __post_init__(self) -> None:
         require_known("protocol", self.protocols or ("",), PROTOCOLS)
+        require_known("input", self.without, ("lateral", "prior", "indication"))
         check_ranges(self)

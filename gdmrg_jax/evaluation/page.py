@@ -12,8 +12,10 @@ from agira_jax.core.dataset.folder import Dataset
 from agira_jax.core.pages.files import plain
 from agira_jax.core.pages.page import Card, Page
 from agira_jax.core.pages.pictures import overlay
-from agira_jax.core.pages.plots import new_figure
+from agira_jax.core.pages.plots import literal, new_figure
+from gdmrg_jax.evaluation.analyses import weight_similarity
 from gdmrg_jax.evaluation.options import Options
+from gdmrg_jax.evaluation.systems import Reports
 from gdmrg_jax.evaluation.tables import NOTICE, tables
 
 _EXAMPLES = 12
@@ -23,6 +25,7 @@ _PASSAGES = {
     "generated_findings": "Findings, generated",
     "reference_findings": "Findings, reference",
     "data_set_labels": "Data set's labels",
+    "disagreements": "Report and classifier differ on",
 }
 
 
@@ -30,8 +33,8 @@ def write_page(
     path: Path,
     metrics: Mapping[str, Any],
     details: pd.DataFrame,
-    results: Sequence[Any],
-    dataset: Dataset,
+    reports: Reports,
+    dataset: Dataset | None,
     constant: str,
     options: Options,
 ) -> None:
@@ -43,6 +46,8 @@ def write_page(
         f"{NOTICE} The constant report is one report given to every image: a system that does not "
         "beat it has shown nothing. Brackets hold 95% intervals over patients."
     )
+    if metrics["caveat"]:
+        page.note(metrics["caveat"])
     for table in tables(metrics):
         if not table.detail:
             page.heading(table.title)
@@ -51,25 +56,32 @@ def write_page(
     if scores := metrics.get("clinical") or metrics.get("data_set_labels"):
         page.heading("Findings at a glance")
         page.figure(_findings_figure(scores["findings"]), "Findings that occur on either side.")
+    if hasattr(reports.model, "blueprint") and (found := weight_similarity(reports.model)):
+        page.heading("The graph and the classifier")
+        page.figure(
+            _graph_figure(reports.model.labels, *found),
+            "Left: the labels that the graph joins. Right: the cosines of the weights that TKI "
+            "gives their positive states. Joined labels should have similar weights.",
+        )
     if options.examples:
         page.heading("Examples")
         page.cards([Card("The constant report", None, [("Every image", constant)])])
-        heat = " Colour shows where the model attended." if results else ""
+        heat = " Colour shows where the model attended." if reports.results else ""
         page.text(f"Cases drawn at random.{heat}")
         drawn = np.random.default_rng(options.seed).permutation(len(details))[:_EXAMPLES]
-        page.cards([_card(dataset, details, results, position) for position in drawn])
+        page.cards([_card(dataset, details, reports.results, position) for position in drawn])
     page.settings(settings)
     page.write(path)
 
 
-def _card(dataset: Dataset, details: pd.DataFrame, results: Sequence[Any], position: int) -> Card:
-    case, result = details.iloc[position], results[position] if results else None
-    pixels = overlay(
-        dataset.pixels(details.index[position]),
-        getattr(result, "attention", None),
-        extent=getattr(result, "view_box", (0.0, 0.0, 1.0, 1.0)),
-        size=288,
-    )
+def _card(
+    dataset: Dataset | None, details: pd.DataFrame, results: Mapping[int, Any], position: int
+) -> Card:
+    case, row, pixels = details.iloc[position], details.index[position], None
+    if dataset:
+        heat = getattr(results.get(row), "attention", None)
+        extent = getattr(results.get(row), "view_box", (0.0, 0.0, 1.0, 1.0))
+        pixels = overlay(dataset.pixels(row), heat, extent=extent, size=288)
     passages = [
         (title, (text if column in ("generated", "reference") else text.replace("|", ", ")))
         for column, title in _PASSAGES.items()
@@ -92,7 +104,20 @@ def _findings_figure(findings: Mapping[str, Mapping[str, Any]]) -> Figure:
     scores.hlines(rows, low, high)
     scores.plot(value, rows, "o")
     limits = (len(shown) - 0.4, -0.6)
-    counts.set(yticks=rows, yticklabels=list(shown), xlabel="cases", ylim=limits)
+    counts.set(yticks=rows, yticklabels=list(map(literal, shown)), xlabel="cases", ylim=limits)
     scores.set(yticks=rows, yticklabels=[], xlabel="F1", xlim=(-0.03, 1.03), ylim=limits)
     counts.legend()
+    return figure
+
+
+def _graph_figure(labels: Sequence[str], cosines: np.ndarray, links: np.ndarray) -> Figure:
+    figure, panels = new_figure(panels=2, columns=2)
+    figure.set_size_inches(11, 5.2)
+    names, places = list(map(literal, labels)), range(len(labels))
+    for panel, values in zip(panels, (links, cosines), strict=True):
+        drawn = panel.imshow(values, cmap="RdBu_r", vmin=-1, vmax=1)
+        panel.set_xticks(places, names, rotation=90)
+        panel.set_yticks(places, names if panel is panels[0] else [""] * len(names))
+        panel.grid(False)
+    figure.colorbar(drawn, ax=panels[1], shrink=0.8)
     return figure

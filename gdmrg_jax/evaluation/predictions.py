@@ -26,7 +26,7 @@ _ID_COLUMNS = {
     "id": None,
     **dict.fromkeys(("study", "study_id", "uid"), "study"),
 }
-
+_PATIENTS = ("patient", "patient_id", "subject_id")
 _SUFFIXES = re.compile(r"(\.(png|jpe?g|tiff?|bmp|dcm|dicom))+$")
 
 
@@ -89,6 +89,29 @@ def read_predictions(
     if surplus := int((~reports["id"].isin(used)).sum()):
         warn(f"{surplus:,} reports in {path} belong to no case of this split, and are not scored")
     return joined.dropna()
+
+
+def read_pairs(path: Path, encoding: str | None = None, sheet: str | None = None) -> pd.DataFrame:
+    """A table that holds its own references: `patient`, `study`, `reference` and `generated`."""
+    names = ("generated", *_NEUTRAL, *_GENERATED[1:])
+    table = read_table(path, [names], encoding=encoding, sheet=sheet)
+    references = [n for n in table if _REFERENCE.fullmatch(re.sub(r"_(reports?|text)$", "", n))]
+    references = ["reference"] if "reference" in table else references
+    if len(references) != 1:
+        raise UserError(
+            f"without --data, {path} needs one column of references, and has "
+            f"{' and '.join(references) or 'none'}; name it `reference`"
+        )
+    if table.empty:
+        raise UserError(f"{path} has a header and no reports")
+    if (lacking := table[references[0]] == "").any():
+        raise UserError(f"{path}, line {table.index[lacking][0]}: there is no reference")
+    lines = pd.Series(range(1, len(table) + 1), table.index).astype(str)
+    study = next((table[name] for name in _ID_COLUMNS if name in table), lines)
+    patient = next((table[name] for name in _PATIENTS if name in table), study)
+    columns = {"image": "", "patient": patient.mask(patient == "", "row " + lines), "study": study}
+    texts = {"reference": table[references[0]], "generated": table[_text_column(table, path)]}
+    return pd.DataFrame(columns | texts).reset_index(drop=True)
 
 
 def _text_column(table: pd.DataFrame, path: Path) -> str:

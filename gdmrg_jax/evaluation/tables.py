@@ -1,6 +1,8 @@
 """An evaluation's metrics as tables, for the page and for the terminal."""
 
 import dataclasses
+import functools
+import operator
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -39,27 +41,44 @@ def tables(metrics: Mapping[str, Any]) -> Iterator[Table]:
     if unanswered := metrics["cases_without_prediction"]:
         caption += f" {unanswered:,} more have no prediction, and are not scored."
     rows = [{**counts, "distinct references": metrics["distinct_references"]}]
-    yield Table("Reports", caption, rows)
+    if "agreement" in metrics:
+        rows[0]["state exactly their findings"] = Estimate.from_json(metrics["agreement"])
+    if "inputs" in settings:
+        caption += f" Given beside the image: {', '.join(settings['inputs']) or 'nothing'}."
+    yield Table("Reports", f"{caption} {metrics['caveat']}".strip(), rows)
+
+    def others(*path: str) -> dict[str, Any]:
+        found = {}
+        for name, other in metrics["compared"].items():
+            found[name] = functools.reduce(operator.getitem, path, other)
+            found[f"generated minus {name}"] = functools.reduce(
+                operator.getitem, path, other["difference"]
+            )
+        return found | {"constant report": functools.reduce(operator.getitem, path, baseline)}
+
     for protocol, scores in metrics.get("text", {}).items():
-        systems = {"generated": scores, "constant report": baseline["text"][protocol]}
+        systems = {"generated": scores, **others("text", protocol)}
         description = settings["protocols"][protocol]
         if PROTOCOLS[protocol].rare_below and not settings["training_reports"]:
             description += " (no word is, since the data set has no training reports)"
         yield Table(f"Wording, {protocol} protocol", f"{description}.", _beside(systems))
     labelled = f"Labeler: {settings['labeler']}; uncertain counts as {settings['uncertain']}."
     if clinical := metrics.get("clinical"):
-        systems = {"generated": clinical, "constant report": baseline["clinical"]}
+        systems = {"generated": clinical, **others("clinical")}
         title = "Findings against the references"
-        yield Table(title, f"Over the 14 CheXpert labels. {labelled}", _beside(systems))
-        five = {name: scores["five_findings"] for name, scores in systems.items()}
-        caption = "Cardiomegaly, edema, consolidation, atelectasis and pleural effusion."
-        yield Table("The five CheXpert findings", caption, _beside(five), detail=True)
+        usual = "five_findings" in clinical
+        over = "the 14 CheXpert labels" if usual else ", ".join(clinical["findings"])
+        yield Table(title, f"Over {over}. {labelled}", _beside(systems))
+        if usual:
+            five = {name: scores["five_findings"] for name, scores in systems.items()}
+            caption = "Cardiomegaly, edema, consolidation, atelectasis and pleural effusion."
+            yield Table("The five CheXpert findings", caption, _beside(five), detail=True)
         yield _by_finding("Each finding against the references", clinical)
     if own := metrics.get("data_set_labels"):
         systems = {
             "generated": own,
             "shuffled": own["shuffled"],
-            "constant report": baseline["data_set_labels"],
+            **others("data_set_labels"),
         }
         caption = (
             f"Over {', '.join(own['findings'])}. Shuffled: the same reports dealt at random among "
@@ -67,6 +86,23 @@ def tables(metrics: Mapping[str, Any]) -> Iterator[Table]:
         )
         yield Table("Findings against the data set's labels", caption, _beside(systems))
         yield _by_finding("Each finding against the data set's labels", own)
+    if groups := metrics["subgroups"]:
+        caption = "Micro-F1 against the references (clinical) and the data set's labels."
+        yield Table("Sub-populations", caption, _rows("group", groups), detail=True)
+    if pointed := metrics.get("grounding"):
+        caption = (
+            "How often the map of a sentence that states a finding peaks inside its box, beside "
+            "the maps of that finding's other cases."
+        )
+        yield Table("Visual grounding", caption, _rows("finding", pointed), detail=True)
+
+
+def _rows(kind: str, groups: Mapping[str, Mapping[str, Any]]) -> list[dict[str, Any]]:
+    return [
+        {kind: name}
+        | {_title(key): x if key == "cases" else Estimate.from_json(x) for key, x in own.items()}
+        for name, own in groups.items()
+    ]
 
 
 def _beside(systems: Mapping[str, Mapping[str, Any]]) -> list[dict[str, Any]]:

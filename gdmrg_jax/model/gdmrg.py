@@ -10,12 +10,15 @@ from jaxtyping import Array, Bool, Float, Int
 from agira_jax.core.backbones.bert import Bert, BertShape
 from agira_jax.core.backbones.image import ImageBackbone, stored_backbone
 from agira_jax.core.nn.products import Dtype
+from gdmrg_jax.data.study import INPUTS, Study
+from gdmrg_jax.labeler import LABELS
+from gdmrg_jax.model import aligned  # noqa: F401 (a kind of backbone that exports may name)
 from gdmrg_jax.model.classifier import Classifier, Diagnosis
+from gdmrg_jax.model.context import Context, Marks
 from gdmrg_jax.model.dgsa import Dgsa, Fusion
 from gdmrg_jax.model.encoder import ImageEncoder
 from gdmrg_jax.model.graph import Edges
 from gdmrg_jax.settings import Settings
-from gdmrg_jax.states import PROMPT_LENGTH
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Architecture:
     bert: BertShape
     edges: Edges
     embedding_width: int  # of the graph's nodes
+    labels: tuple[str, ...] = LABELS
+    inputs: tuple[str, ...] = ()  # those of `INPUTS` that were asked for, and that the data had
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Architecture":
@@ -35,6 +40,8 @@ class Architecture:
             BertShape(**values["bert"]),
             tuple((first, second) for first, second in values["edges"]),
             values["embedding_width"],
+            tuple(values.get("labels", LABELS)),
+            tuple(values.get("inputs", ())),
         )
 
 
@@ -49,9 +56,11 @@ class Gdmrg(nn.Module):
     def setup(self) -> None:
         config, sizes, remat = self.config, self.architecture, self.config.train.remat
         self.encoder = ImageEncoder(sizes.image, config.encoder.grid, remat, self.dtype)
-        self.classifier = Classifier(
-            config.classifier, config.graph, sizes.edges, sizes.embedding_width
-        )
+        graph = config.graph, sizes.edges, sizes.embedding_width, len(sizes.labels)
+        ours = config.study.sides, sizes.bert.vocabulary
+        self.classifier = Classifier(config.classifier, *graph, *ours)
+        self.context = Context(config.study.grid, self.dtype)
+        self.marks = Marks(sizes.bert.width)
         self.fusion = Dgsa(config.fusion, self.dtype)
         self.decoder = Bert(sizes.bert, self.dtype, decoder=True, remat=remat, fused=self.fused)
 
@@ -59,9 +68,11 @@ class Gdmrg(nn.Module):
         """The patch features V."""
         return self.encoder(images, train)
 
-    def diagnose(self, patches: Float[Array, "B G G D"], train: bool = False) -> Diagnosis:
-        """Both streams' logits."""
-        return self.classifier(patches, train)
+    def diagnose(
+        self, patches: Float[Array, "B G G D"], train: bool = False, study: Study | None = None
+    ) -> Diagnosis:
+        """Both streams' logits. The study's images are patch features by now."""
+        return self.classifier(patches, train, study)
 
     def fuse(
         self,
@@ -73,6 +84,17 @@ class Gdmrg(nn.Module):
         """V_fused."""
         flat = patches.reshape(len(patches), -1, patches.shape[-1])
         return self.fusion(flat, condition, progress, train)
+
+    def memory(self, fused: Float[Array, "B N D"], study: Study | None) -> Float[Array, "B _ D"]:
+        """All that the decoder attends to."""
+        return self.context(fused, study, self.decoder.words) if study else fused
+
+    def unmarked(self, tokens: Int[Array, "R L"]) -> tuple[Array, Float[Array, "R L D"] | None]:
+        """Plain token ids, and what their marks add to their embeddings."""
+        if not (self.config.study.sides or "prior" in self.architecture.inputs):
+            return tokens, None
+        marks, tokens = jnp.divmod(tokens, self.architecture.bert.vocabulary)
+        return tokens, self.marks(marks)
 
     def read(
         self,
@@ -88,19 +110,24 @@ class Gdmrg(nn.Module):
         mask: Bool[Array, "R L L"] = (owners[:, :, None] == owners[:, None]) & (
             positions[:, :, None] >= positions[:, None]
         )
+        tokens, added = self.unmarked(tokens)
         hidden, _ = self.decoder(
             tokens,
             mask,
             positions=positions,
+            added=added,
             memory=self.decoder.remember(fused.reshape(rows, -1, fused.shape[-1])),
             memory_mask=owners[:, :, None] == patch_owners if packed > 1 else None,
             train=train,
         )
-        return self.decoder.logits(hidden[:, packed * (PROMPT_LENGTH - 1) :])
+        return self.decoder.logits(hidden[:, packed * len(self.architecture.labels) :])
 
     def __call__(self) -> None:
         """Passes one blank image through every part, which is how `init` finds the weights."""
         patches = self.encode(jnp.zeros((1, self.config.image.size, self.config.image.size)))
-        fusion = self.fuse(patches, self.diagnose(patches).condition)
-        tokens = jnp.zeros((1, PROMPT_LENGTH), jnp.int32)
-        self.read(fusion.patches, tokens, tokens, tokens)
+        sizes, words = self.architecture, jnp.zeros((1, self.config.study.indication_tokens), int)
+        given = {name: words if name == "indication" else patches for name in sizes.inputs}
+        study = Study(jnp.ones((1, len(INPUTS)), bool), **given) if given else None
+        fusion = self.fuse(patches, self.diagnose(patches, study=study).condition)
+        tokens = jnp.zeros((1, 1 + len(sizes.labels)), jnp.int32)
+        self.read(self.memory(fusion.patches, study), tokens, tokens, tokens)

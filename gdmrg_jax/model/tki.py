@@ -43,13 +43,14 @@ class Tki(nn.Module):
     edges: Edges
     embedding_width: int
     width: int
+    labels: int = len(LABELS)
 
     @nn.compact
     def __call__(self, train: bool) -> Float[Array, "C 4 width"]:
-        links = adjacency(self.edges, len(LABELS), self.config.twin_loops)
-        nodes = self.param("nodes", nn.initializers.zeros, (len(LABELS), self.embedding_width))
+        links = adjacency(self.edges, self.labels, self.config.twin_loops)
+        nodes = self.param("nodes", nn.initializers.zeros, (self.labels, self.embedding_width))
         first = self.param("encoder", _uniform, (self.embedding_width, self.config.hidden))
         second = self.param("projection", _uniform, (self.config.hidden, len(STATES) * self.width))
         hidden = nn.relu(graph_convolution(links, nodes, first))
         hidden = dropout(self, hidden, self.config.dropout, train)
-        return graph_convolution(links, hidden, second).reshape(len(LABELS), len(STATES), -1)
+        return graph_convolution(links, hidden, second).reshape(self.labels, len(STATES), -1)

@@ -14,14 +14,13 @@ from agira_jax.core.training.partition import merge
 from agira_jax.core.training.task import TrainState, Tree
 from agira_jax.core.weights.hub import without_paths
 from gdmrg_jax.blueprint import SYSTEM, Blueprint
+from gdmrg_jax.decoding.thresholds import DEFAULT
 from gdmrg_jax.inference import with_settings
-from gdmrg_jax.labeler import LABELS
 from gdmrg_jax.model.gdmrg import Gdmrg
 
 _SOURCES = ("encoder.pretrained", "decoder.pretrained", "graph.glove", "data.labeler")
 _LIMITS = (
-    "A fluent report can miss a finding or invent one, with its side, size and history. The model "
-    "sees one image and no earlier study.",
+    "A fluent report can miss a finding or invent one, with its side, size and history.",
     "The probabilities are scores for the stored thresholds, not calibrated risks.",
     "The thresholds were fitted on the validation split, so its metrics are optimistic.",
     "A decoder can repeat sentences of its training reports. Share it only as that data allows.",
@@ -46,14 +45,19 @@ def export_state(
     blueprint = with_settings(blueprint, settings or {})
     blueprint = dataclasses.replace(blueprint, config=without_paths(blueprint.config, _SOURCES))
     variables = {"params": merge(state.params, frozen), "batch_stats": state.extras["batch_stats"]}
-    thresholds = [round(value, 6) for value in state.extras["thresholds"].tolist()]
-    config = blueprint.to_dict() | {"thresholds": dict(zip(LABELS, thresholds, strict=True))}
+    fitted = dict(zip(blueprint.labels.names, state.extras["thresholds"].tolist(), strict=True))
+    unfitted = [name for name, value in fitted.items() if np.isnan(value)]
+    thresholds = {name: DEFAULT if name in unfitted else round(x, 6) for name, x in fitted.items()}
+    config = blueprint.to_dict() | {"thresholds": thresholds, "main_stream": unfitted}
     files = blueprint.vocabulary.tokenizer.files()
     if stablehlo:
         files["image_encoder.stablehlo"] = _image_encoder(blueprint, variables)
     card = ModelCard(
         title=f"GDMRG ({blueprint.config.preset})",
-        summary="Writes the findings section of a report, and 18 labels, for a chest radiograph.",
+        summary=(
+            f"Writes the findings section of a report, and {len(fitted)} labels, for a chest "
+            f"radiograph. Further inputs: {', '.join(blueprint.architecture.inputs) or 'none'}."
+        ),
         usage='import gdmrg_jax\n\nprint(gdmrg_jax.load("FOLDER").generate(["x.png"])[0].text)',
         data=f"{provenance.data} {blueprint.data}. Node embeddings: {blueprint.node_source}.",
         metrics=provenance.metrics,
@@ -69,6 +73,7 @@ def _image_encoder(blueprint: Blueprint, variables: Tree) -> bytes:
     def encode(views: jax.Array) -> dict[str, jax.Array]:
         bound = network.bind(variables)
         patches = bound.encode(views)
-        return {"patches": patches, **bound.diagnose(patches)._asdict()}
+        outputs = {"patches": patches, **bound.diagnose(patches)._asdict()}
+        return {name: value for name, value in outputs.items() if value is not None}
 
     return serialise(encode, ((size, size), np.float32))

@@ -46,7 +46,7 @@ def with_features(network: Gdmrg, variables: Tree, pictures: Pictures, name: str
     view = config.image.size, config.image.fit, config.image.crop, config.encoder.grid
     precision = np.dtype(network.dtype).name
     key = ["gdmrg", pictures.dataset.fingerprint, digest.hexdigest(), *view, precision]
-    key += [config.encoder.recalibrate, config.data.views]
+    key += [config.encoder.recalibrate, config.data.views, config.image.equalise]
     own = jax.device_put(own)
     features = cached_features(
         key,

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,16 +17,18 @@ _SHORTEST_PART = 4
 _GLOVE_SCALE = 0.4  # about the root mean square of a GloVe vector's entries
 
 
-def from_decoder(tokenizer: Tokenizer, words: Float[np.ndarray, "V D"]) -> Float[np.ndarray, "C D"]:
+def from_decoder(
+    tokenizer: Tokenizer, words: Float[np.ndarray, "V D"], labels: Sequence[str] = LABELS
+) -> Float[np.ndarray, "C D"]:
     """The mean of each name's word pieces, centred, and scaled like GloVe's vectors."""
-    nodes = np.stack([words[pieces].mean(0) for pieces in tokenizer.encode(LABELS)])
-    nodes = _distinct(nodes, "the decoder's vocabulary") - nodes.mean(0)
+    nodes = np.stack([words[pieces].mean(0) for pieces in tokenizer.encode(labels)])
+    nodes = _distinct(nodes, "the decoder's vocabulary", labels) - nodes.mean(0)
     return (nodes * _GLOVE_SCALE / nodes.std()).astype(np.float32)
 
 
-def from_glove(file: Path) -> Float[np.ndarray, "C D"]:
+def from_glove(file: Path, labels: Sequence[str] = LABELS) -> Float[np.ndarray, "C D"]:
     """The mean of each name's words. An unknown word is spelt from known parts, or else skipped."""
-    names = [re.findall("[a-z]+", label) for label in LABELS]
+    names = [re.findall("[a-z]+", label) for label in labels]
     words = sorted({word for name in names for word in name})
     vectors = _read_glove(file, {*words, *(part for word in words for part in _parts(word))})
     known = {}
@@ -36,14 +38,14 @@ def from_glove(file: Path) -> Float[np.ndarray, "C D"]:
             say(f"{file.name} lacks {word!r}: " + (" + ".join(parts) or "skipped"))
         if parts:
             known[word] = np.mean([vectors[part] for part in parts], 0)
-    for label, name in zip(LABELS, names, strict=True):
+    for label, name in zip(labels, names, strict=True):
         if not known.keys() & name:
             raise UserError(
                 f"{file} has no vector for {label!r}. Use a larger GloVe file, or leave "
                 "graph.glove empty to use the decoder's word embeddings."
             )
     nodes = [np.mean([known[word] for word in name if word in known], 0) for name in names]
-    return _distinct(np.stack(nodes), str(file))
+    return _distinct(np.stack(nodes), str(file), labels)
 
 
 def _parts(word: str) -> list[str]:
@@ -77,11 +79,13 @@ def _read_glove(file: Path, wanted: set[str]) -> dict[str, np.ndarray]:
     return vectors
 
 
-def _distinct(nodes: Float[np.ndarray, "C D"], source: str) -> Float[np.ndarray, "C D"]:
+def _distinct(
+    nodes: Float[np.ndarray, "C D"], source: str, labels: Sequence[str]
+) -> Float[np.ndarray, "C D"]:
     for first, second in itertools.combinations(range(len(nodes)), 2):
         if np.array_equal(nodes[first], nodes[second]):
             raise UserError(
-                f"{source} gives {LABELS[first]!r} and {LABELS[second]!r} the same vector, so the "
+                f"{source} gives {labels[first]!r} and {labels[second]!r} the same vector, so the "
                 "graph could not tell them apart. Set graph.glove to a file that has both."
             )
     return nodes

@@ -20,7 +20,7 @@ class RateState(NamedTuple):
 
 def group_of(path: tuple[str, ...]) -> str:
     """The group of a parameter. Cross-attention is new, so it learns with DGSA."""
-    return "fusion" if {"cross", "cross_norm"} & set(path) else path[0]
+    return "fusion" if {"cross", "cross_norm", "context", "marks"} & set(path) else path[0]
 
 
 def learning_rates(
@@ -87,7 +87,7 @@ def _adam(joint_start: int) -> optax.GradientTransformation:
     def update(gradients: Tree, state: Any, params: Tree = None) -> tuple[Tree, Any]:
         updates, mu, nu = {}, {}, {}
         for name in gradients:
-            waited = joint_start if name in ("fusion", "decoder") else 0
+            waited = 0 if name in ("encoder", "classifier") else joint_start
             own = state._replace(
                 count=jnp.maximum(state.count - waited, 0), mu=state.mu[name], nu=state.nu[name]
             )

@@ -11,20 +11,28 @@ from agira_jax.core.backbones.bert_weights import load_bert
 from agira_jax.core.backbones.image import Loaded, load_backbone
 from agira_jax.core.backbones.resnet import ResNetShape
 from agira_jax.core.backbones.resnet_weights import first_stages
-from agira_jax.core.config import flat, require
+from agira_jax.core.config import change, flat, require
 from agira_jax.core.console import say
+from agira_jax.core.dataset.folder import Dataset
 from agira_jax.core.errors import UserError
-from agira_jax.core.exports.folder import read_export
+from agira_jax.core.exports.folder import describe_export, read_export
 from agira_jax.core.text.tokenizer import Tokenizer
 from agira_jax.core.training.task import Tree
+from agira_jax.core.trees import named_leaves, nest
 from agira_jax.core.weights.mapping import initialise_missing
 from gdmrg_jax.blueprint import SYSTEM, Blueprint
-from gdmrg_jax.data.corpus import Corpus
+from gdmrg_jax.data.corpus import Corpus, select_corpus
+from gdmrg_jax.data.labels import choose_labels
+from gdmrg_jax.data.study import INPUTS, companions, present
 from gdmrg_jax.data.vocabulary import Vocabulary
-from gdmrg_jax.labeler import LABELS, POSITIVE
+from gdmrg_jax.labeler import LABELS, POSITIVE, Labeler, load_labeler
+from gdmrg_jax.labeler.own import for_labels
 from gdmrg_jax.model import graph
+from gdmrg_jax.model.aligned import read_aligned
 from gdmrg_jax.model.gdmrg import Architecture
-from gdmrg_jax.settings import EncoderSettings, Settings
+from gdmrg_jax.presets import PRESETS
+from gdmrg_jax.settings import Settings
+from gdmrg_jax.states import LabelSet
 from gdmrg_jax.training import node_embeddings
 
 # The settings that give an export's weights their shapes and their meaning.
@@ -32,19 +40,46 @@ _STRUCTURE = (
     *("image.size", "encoder.stages", "encoder.grid", "graph.enabled", "graph.hidden"),
     *("graph.twin_loops", "classifier.width", "classifier.regions", "classifier.standardise"),
     *("classifier.dse", "classifier.reduction", "fusion.enabled", "fusion.heads", "fusion.hidden"),
-    *("fusion.gate_hidden", "fusion.positions"),
+    *("fusion.gate_hidden", "fusion.positions", "image.equalise", "study.grid", "study.sides"),
+    "study.indication_tokens",
 )
 
 
+def training_corpus(config: Settings, dataset: Dataset) -> tuple[Corpus, Labeler]:
+    """The training images under the run's labels, which are those of `init_from` if it has one."""
+    labels = choose_labels(dataset, config.data)
+    if config.init_from and config.data.findings in ("", "auto"):
+        sizes = describe_export(config.init_from).get("config", {}).get("architecture", {})
+        theirs = LabelSet(tuple(sizes.get("labels", LABELS)))
+        labels = theirs if labels == LabelSet() else labels
+    labeler = for_labels(load_labeler(config.data.labeler), labels.names)
+    corpus = select_corpus(dataset, "train", labeler, config.data, labels=labels)
+    if labels != LabelSet() and len(corpus):
+        for label in np.array(labels.names)[~corpus.seen[:, 1:].any(1)].tolist():
+            raise UserError(
+                f"data.findings has {label!r}, which no training label or report of "
+                f"{dataset.path} gives. Its labels: {', '.join(dataset.labels) or 'none'}."
+            )
+    return corpus, labeler
+
+
 def initial_model(
-    config: Settings, corpus: Corpus, stored_size: int, edges: graph.Edges | None = None
+    config: Settings, corpus: Corpus, dataset: Dataset, edges: graph.Edges | None = None
 ) -> tuple[Blueprint, Tree]:
     """The blueprint, and the variables "params" and "batch_stats".
 
-    `edges` stand in for the graph that the corpus would give.
+    `edges` stand in for the graph that the corpus would give. The blueprint's settings are those
+    given, but for what a pretrained export dictates.
     """
-    build = _from_export if config.init_from else _from_backbones
-    blueprint, loaded = build(config, corpus, stored_size)
+    found = companions(dataset, corpus.rows)
+    had = zip(INPUTS, present(found).any(0), strict=True)
+    inputs = tuple(name for name, given in had if given and getattr(config.study, name))
+    if config.init_from:
+        blueprint, loaded = _from_export(config, corpus, dataset.size, inputs)
+    else:
+        texts = [*corpus.texts, *(found["indication"] if "indication" in inputs else ())]
+        blueprint, loaded = _from_backbones(config, corpus, dataset.size, inputs, texts)
+    config = blueprint.config
     sizes = blueprint.architecture
     bert = dataclasses.replace(
         sizes.bert,
@@ -66,15 +101,17 @@ def initial_model(
     return blueprint, {"batch_stats": {}} | variables
 
 
-def _from_backbones(config: Settings, corpus: Corpus, stored_size: int) -> tuple[Blueprint, Tree]:
-    nodes, node_source = None, "the decoder's word embeddings"
+def _from_backbones(
+    config: Settings, corpus: Corpus, stored_size: int, inputs: tuple[str, ...], texts: list[str]
+) -> tuple[Blueprint, Tree]:
+    nodes, node_source, labels = None, "the decoder's word embeddings", corpus.labels.names
     if config.graph.glove and config.graph.enabled:
         file = Path(config.graph.glove).expanduser()
-        nodes, node_source = node_embeddings.from_glove(file), f"GloVe ({file.name})"
-    image, encoder, _ = _encoder(config.encoder)
-    bert, decoder, tokenizer = _decoder(config, corpus)
+        nodes, node_source = node_embeddings.from_glove(file, labels), f"GloVe ({file.name})"
+    (image, encoder, _), config = _encoder(config)
+    bert, decoder, tokenizer = _decoder(config, [*texts, *labels])
     if nodes is None:
-        nodes = node_embeddings.from_decoder(tokenizer, decoder["words"])
+        nodes = node_embeddings.from_decoder(tokenizer, decoder["words"], labels)
 
     vocabulary = Vocabulary.extending(tokenizer)
     words, bias = decoder["words"][: len(tokenizer)], decoder["head_bias"][: len(tokenizer)]
@@ -83,7 +120,7 @@ def _from_backbones(config: Settings, corpus: Corpus, stored_size: int) -> tuple
     words = np.concatenate([words, (words.mean(0) + noise).astype(np.float32)])
     bias = np.pad(bias, (0, added))
     if config.decoder.vocabulary == "corpus":
-        vocabulary, kept = vocabulary.cut_to(list(dict.fromkeys(corpus.texts)))
+        vocabulary, kept = vocabulary.cut_to(list(dict.fromkeys(texts)))
         words, bias = words[kept], bias[kept]
 
     loaded: Tree = {name: {"encoder": {image.kind: tree}} for name, tree in encoder.items()}
@@ -92,21 +129,36 @@ def _from_backbones(config: Settings, corpus: Corpus, stored_size: int) -> tuple
     edges: graph.Edges = ()
     if config.graph.enabled:
         params["classifier"] = {"tki": {"nodes": nodes}}
-        strengths = graph.co_occurrence(corpus.states == POSITIVE)
-        edges = graph.strongest_edges(strengths, config.graph.percentile)
+        edges = _edges(config, corpus)
     bert = dataclasses.replace(bert, vocabulary=len(vocabulary), token_types=0)
-    sizes = Architecture(image, bert, edges, nodes.shape[1])
+    sizes = Architecture(image, bert, edges, nodes.shape[1], labels, inputs)
     details = corpus.seen, stored_size, node_source, corpus.description
     return Blueprint(config, sizes, vocabulary, *details), loaded
 
 
-def _encoder(config: EncoderSettings) -> Loaded:
-    if not config.pretrained:
-        return Loaded(ResNetShape(config.depth, config.width, config.stages), {})
-    return first_stages(load_backbone(config.pretrained), config.stages)
+def _edges(config: Settings, corpus: Corpus) -> graph.Edges:
+    strengths = graph.co_occurrence(corpus.states == POSITIVE)
+    return graph.strongest_edges(strengths, config.graph.percentile)
 
 
-def _decoder(config: Settings, corpus: Corpus) -> tuple[BertShape, Tree, Tokenizer]:
+def _encoder(config: Settings) -> tuple[Loaded, Settings]:
+    own = config.encoder
+    if not own.pretrained:
+        return Loaded(ResNetShape(own.depth, own.width, own.stages), {}), config
+    if not (aligned := read_aligned(own.pretrained)):
+        return first_stages(load_backbone(own.pretrained), own.stages), config
+    loaded, view = aligned
+    changes = {"image.size": view["image_size"], "image.equalise": view.get("equalise", False)}
+    changes |= {"image.fit": "crop", "image.crop": view["view_fraction"]}
+    say(f"Seeing images as that AGIRA model does: {_flags(changes)}")
+    return loaded, change(config, changes)
+
+
+def _flags(changes: dict[str, object]) -> str:
+    return " ".join(f"--config.{key}={value}" for key, value in changes.items())
+
+
+def _decoder(config: Settings, texts: list[str]) -> tuple[BertShape, Tree, Tokenizer]:
     own = config.decoder
     if own.pretrained:
         bert = load_bert(own.pretrained)
@@ -114,28 +166,43 @@ def _decoder(config: Settings, corpus: Corpus) -> tuple[BertShape, Tree, Tokeniz
         # The decoder has no token types, but BERT learnt with the first added to every token.
         params["positions"] = params["positions"] + params.pop("token_types")[0]
         return bert.shape, params, bert.tokenizer
-    tokenizer = Tokenizer.from_texts([*corpus.texts, *LABELS])
+    tokenizer = Tokenizer.from_texts(texts)
     shape = BertShape(len(tokenizer), own.width, own.layers, own.heads, 4 * own.width)
     words = np.random.default_rng([config.seed, 1]).normal(0, 0.02, (len(tokenizer), own.width))
     params = {"words": words.astype(np.float32), "head_bias": np.zeros(len(words), np.float32)}
     return shape, params, tokenizer
 
 
-def _from_export(config: Settings, corpus: Corpus, stored_size: int) -> tuple[Blueprint, Tree]:
+def _from_export(
+    config: Settings, corpus: Corpus, stored_size: int, inputs: tuple[str, ...]
+) -> tuple[Blueprint, Tree]:
     export = read_export(config.init_from, SYSTEM)
     earlier = Blueprint.from_dict(export.config, export.folder)
     theirs, ours = flat(earlier.config), flat(config)
-    if flags := [f"--config.{key}={theirs[key]}" for key in _STRUCTURE if theirs[key] != ours[key]]:
-        raise UserError(
-            f"{config.init_from} is a different network. Use its preset, "
-            f"{earlier.config.preset}, or add: {' '.join(flags)}"
+    differing = {key: theirs[key] for key in _STRUCTURE if theirs[key] != ours[key]}
+    base = config.preset.partition(",")[0]
+    chosen = PRESETS.changes(dataclasses.replace(config, preset=base))
+    if refused := {key: value for key, value in differing.items() if key in chosen}:
+        raise UserError(f"{config.init_from} is a different network. It needs: {_flags(refused)}")
+    config = change(config, differing)
+    say(f"Starting from {config.init_from}, with its vocabulary. {_flags(differing)}".strip())
+    inputs = tuple(name for name in INPUTS if name in (*inputs, *earlier.architecture.inputs))
+    sizes, loaded = dataclasses.replace(earlier.architecture, inputs=inputs), export.params
+    seen = corpus.seen
+    if corpus.labels == earlier.labels:
+        seen = seen | earlier.seen
+    else:
+        say("The labels are others, so the classifier and its graph start anew.")
+        loaded = {kind: dict(tree, classifier={}) for kind, tree in loaded.items()}
+        words, names = loaded["params"]["decoder"]["words"], corpus.labels.names
+        nodes = node_embeddings.from_decoder(earlier.vocabulary.tokenizer, words, names)
+        if config.graph.enabled:
+            loaded["params"]["classifier"] = {"tki": {"nodes": nodes}}
+        loaded = nest(named_leaves(loaded))
+        edges = _edges(config, corpus) if config.graph.enabled else ()
+        sizes = dataclasses.replace(
+            sizes, labels=names, edges=edges, embedding_width=words.shape[1]
         )
-    say(f"Starting from {config.init_from}, with its vocabulary and its graph.")
-    blueprint = dataclasses.replace(
-        earlier,
-        config=config,
-        seen=earlier.seen | corpus.seen,
-        stored_size=stored_size,
-        data=f"{corpus.description}. Before that: {earlier.data}",
-    )
-    return blueprint, export.params
+    data = f"{corpus.description}. Before that: {earlier.data}"
+    details = seen, stored_size, earlier.node_source, data
+    return Blueprint(config, sizes, earlier.vocabulary, *details), loaded

@@ -57,7 +57,7 @@ def test_one_bad_file_loses_nothing_else(run, films, tmp_path, capsys):
     assert ["error" in record for record in records] == [False, True, False, False]
     assert records[0]["findings"]["pleural effusion"]["state"] == "positive"
     assert records[0]["findings"]["pleural effusion"]["forced"]
-    assert len(list((tmp_path / "maps").iterdir())) == 3
+    assert len(list((tmp_path / "maps").glob("*.png"))) == 3
     assert "not for diagnosis" in output.err
 
     with pytest.raises(UserError, match="--overwrite"):

@@ -91,7 +91,7 @@ class Generation:
         condition = generation.diagnose(network, self.variables, patches).condition
         inputs = self.variables, patches, condition, self.prompts
         special = vocabulary.end, tuple(vocabulary.forbidden)
-        return np.asarray(generation.search(network, *special, *inputs)[0])
+        return np.asarray(generation.search(network, *special, *inputs)[0])[:, 0]
 
 
 def generate(options: case.Options) -> dict[str, Any]:

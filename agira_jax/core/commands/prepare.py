@@ -81,6 +81,7 @@ def _parser(module: str) -> argparse.ArgumentParser:
     add("--splits", metavar="PATH", type=Path, help="published split (openi, mimic, nih, rsna)")
     add("--projections", metavar="FILE", type=Path, help="views (openi, r2gen, promptmrg)")
     add("--patients", metavar="N", type=int, help="how many to generate (phantom; 200)")
+    add("--whole-study", action="store_true", help="reports need lateral and prior (phantom)")
     return parser
 
 

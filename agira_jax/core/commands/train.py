@@ -19,7 +19,7 @@ def run_train(name: str, argv: Sequence[str] | None) -> None:
         "--config",
         default=f"configs/{name}.py",
         metavar="FILE[:PRESET,...]",
-        help="presets: demo, small, open, paper and the ablations",
+        help="presets: demo, small, open, paper, and the variants in docs/configuration.md",
     )
     parser.add_argument("--workdir", metavar="DIR", help="the run folder (default: under runs/)")
     parser.add_argument("--overwrite", action="store_true", help="discard that folder's run")

@@ -111,6 +111,13 @@ def read_export(folder_or_name: str | os.PathLike[str], system: str) -> Export:
     return Export(folder, nest(tensors), description["config"], fingerprint[:16])
 
 
+def describe_export(folder_or_name: str | os.PathLike[str]) -> dict[str, Any]:
+    """An export's config.json, without its weights, or {} for a folder that is none."""
+    folder = _find(folder_or_name)
+    found = (read_description(place / _CONFIG) for place in (folder, folder / "export"))
+    return next(filter(_is_export, found), {})
+
+
 def _stored(leaf: Any) -> np.ndarray:
     # safetensors writes an array's memory as it lies, whatever its strides.
     array = np.asarray(leaf, order="C")

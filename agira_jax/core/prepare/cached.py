@@ -11,14 +11,17 @@ from agira_jax.core.dataset.folder import Dataset
 from agira_jax.core.prepare.run import prepare
 
 
-def demo_dataset(patients: int, size: int) -> Dataset:
+def demo_dataset(patients: int, size: int, whole_study: bool = False) -> Dataset:
     """A data set of phantoms that depends only on its arguments."""
-    folder = cache_directory() / "phantoms" / f"{agira_jax.__version__}-{patients}-{size}"
+    name = f"{agira_jax.__version__}-{patients}-{size}" + "-whole" * whole_study
+    folder = cache_directory() / "phantoms" / name
     folder.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(f"{folder}.generating"):
         if (folder / "summary.json").is_file():
             return Dataset.open(folder)
-        return prepare("phantom", None, folder, size=size, patients=patients, seed=0)
+        return prepare(
+            "phantom", None, folder, size=size, patients=patients, whole_study=whole_study
+        )
 
 
 def table_dataset(table: Path) -> Dataset:

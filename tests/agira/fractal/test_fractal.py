@@ -8,7 +8,7 @@ from PIL import Image
 from scipy import ndimage, stats
 
 from agira_jax import UserError, fractal
-from agira_jax.fractal.resizing import resize_image, resize_mask
+from agira_jax.core.images.resizing import resize_image, resize_mask
 
 
 def power(seed, times):

@@ -6,6 +6,7 @@ import numpy as np
 
 CARDIOMEGALY = "cardiomegaly"
 EFFUSION, CONSOLIDATION, PNEUMOTHORAX = "pleural effusion", "consolidation", "pneumothorax"
+FRACTURE = "fracture"  # of a vertebra, which only the lateral view shows
 LUNG_FINDINGS = (EFFUSION, CONSOLIDATION, PNEUMOTHORAX)
 SIDES = ("left", "right")
 LABELS = (
@@ -35,7 +36,7 @@ class Finding:
     """One abnormality.
 
     Attributes:
-        kind: One of the four names above.
+        kind: One of the five names above.
         side: The patient's "left" or "right"; "" for the heart.
         severity: From 0, the smallest that is drawn, to 1.
         zone: "upper" or "lower" for a consolidation, else "".

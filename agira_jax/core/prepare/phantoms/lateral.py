@@ -8,6 +8,7 @@ from agira_jax.core.prepare.phantoms.history import (
     CARDIOMEGALY,
     CONSOLIDATION,
     EFFUSION,
+    FRACTURE,
     PNEUMOTHORAX,
     Build,
     Finding,
@@ -56,6 +57,8 @@ def _with_lesion(
     if finding.kind == PNEUMOTHORAX:
         depth = (0.085 + 0.035 * severity) * np.minimum((0.55 - y) / 0.25, 1.15) - cage
         return lung * (1 - 0.65 * canvas.inside(depth, 0.003))
+    if finding.kind == FRACTURE:
+        return lung + 0.6 * canvas.inside(canvas.ellipse(0.68, 0.36, 0.075, 0.035), 0.006)
     if finding.kind == CONSOLIDATION:
         centre = (0.47, 0.32) if finding.zone == "upper" else (0.65, 0.52)
         radius = 0.07 + 0.02 * severity

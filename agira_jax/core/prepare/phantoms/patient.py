@@ -9,11 +9,18 @@ from jaxtyping import UInt8
 from agira_jax.core.errors import UserError
 from agira_jax.core.images.masks import Mask, tight_box
 from agira_jax.core.prepare.phantoms.frontal import draw_frontal
-from agira_jax.core.prepare.phantoms.history import labels_of, sample_build, sample_findings
+from agira_jax.core.prepare.phantoms.history import (
+    FRACTURE,
+    Finding,
+    labels_of,
+    sample_build,
+    sample_findings,
+)
 from agira_jax.core.prepare.phantoms.lateral import draw_lateral
-from agira_jax.core.prepare.phantoms.wording import write_report
+from agira_jax.core.prepare.phantoms.wording import write_indication, write_report
 
 SMALLEST_SIZE = 16
+_FRACTURE_PREVALENCE = 0.25
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,12 +45,16 @@ class PhantomImage:
     labels: dict[str, int]
     masks: dict[str, Mask]
     boxes: list[tuple[str, float, float, float, float]]
+    indication: str = ""
 
 
-def generate_patient(seed: int, index: int, size: int) -> list[PhantomImage]:
+def generate_patient(
+    seed: int, index: int, size: int, whole_study: bool = False
+) -> list[PhantomImage]:
     """Returns the images of patient `index`, oldest study first, frontal before lateral.
 
     The patient depends only on `seed` and `index`; `size` changes nothing but the resolution.
+    With `whole_study` there are indications and fractures, and each report compares with its prior.
     """
     if size < SMALLEST_SIZE:
         raise UserError(f"phantoms need a size of at least {SMALLEST_SIZE} pixels, not {size}")
@@ -56,7 +67,9 @@ def generate_patient(seed: int, index: int, size: int) -> list[PhantomImage]:
     images, prior = [], None
     for visit in range(3 if rng.random() < 0.2 else 2):
         present = sample_findings(rng, prior)
-        findings, impression = write_report(rng, present, prior)
+        broken = whole_study and rng.random() < _FRACTURE_PREVALENCE
+        present += (Finding(FRACTURE, "", 1.0),) * broken
+        findings, impression = write_report(rng, present, prior, whole_study)
         # Drawing consumes a number of random values that depends on the size.
         frontal_rng, lateral_rng = rng.spawn(2)
         frontal = draw_frontal(frontal_rng, size, build, present)
@@ -68,7 +81,8 @@ def generate_patient(seed: int, index: int, size: int) -> list[PhantomImage]:
             view="frontal",
             findings=findings,
             impression=impression,
-            labels=labels_of(present),
+            labels=labels_of(present) | ({FRACTURE: int(broken)} if whole_study else {}),
+            indication=write_indication(rng, present) if whole_study else "",
             masks=frontal.masks,
             boxes=[(label, *tight_box(mask)) for label, mask in frontal.lesions.items()],
         )

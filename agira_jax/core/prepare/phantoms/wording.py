@@ -8,6 +8,7 @@ from agira_jax.core.prepare.phantoms.history import (
     CARDIOMEGALY,
     CONSOLIDATION,
     EFFUSION,
+    FRACTURE,
     LUNG_FINDINGS,
     PNEUMOTHORAX,
     SIDES,
@@ -40,7 +41,9 @@ _PRESENT = {
         "{side} apical pneumothorax",
         "a {side} pneumothorax is seen",
     ),
+    FRACTURE: ("there is a vertebral fracture", "a vertebral fracture is seen"),
 }
+_SYMPTOMS = {CONSOLIDATION: "fever", EFFUSION: "dyspnea", PNEUMOTHORAX: "chest pain"}
 _ABSENT = ("no {}", "there is no {}", "no evidence of {}", "no {} is seen")
 _NORMAL_HEART = (
     "the heart is normal in size",
@@ -56,25 +59,37 @@ _NORMAL_STUDY = ("no acute findings", "normal chest", "no acute abnormality")
 
 
 def write_report(
-    rng: np.random.Generator, findings: tuple[Finding, ...], prior: tuple[Finding, ...] | None
+    rng: np.random.Generator,
+    findings: tuple[Finding, ...],
+    prior: tuple[Finding, ...] | None,
+    always_compare: bool = False,
 ) -> tuple[str, str]:
     """Returns the findings section and the impression. Each names every finding."""
-    statements = [_statement(rng, finding, prior) for finding in findings]
+    share = 1.0 if always_compare else 0.3
+    statements = [_statement(rng, finding, prior, share) for finding in findings]
     names = {finding.name for finding in findings}
     if CARDIOMEGALY not in names:
         statements.append(_sentence(_pick(rng, _NORMAL_HEART)))
     statements += map(_sentence, _normal_lungs(rng, findings))
     gone = [finding for finding in prior or () if finding.side and finding.name not in names]
-    if gone and rng.random() < 0.3:
-        statements.append(_sentence(f"the {gone[0].name} has resolved"))
-    if rng.random() < 0.15:
+    if gone and rng.random() < share:
+        named = gone if always_compare else gone[:1]
+        statements += [_sentence(f"the {finding.name} has resolved") for finding in named]
+    if rng.random() < 0.15 and FRACTURE not in names:
         statements.append(_sentence(_pick(rng, _INCIDENTAL)))
     summary = [finding.name for finding in findings] or [_pick(rng, _NORMAL_STUDY)]
     return _shuffled(rng, statements), _shuffled(rng, [_sentence(name) for name in summary])
 
 
+def write_indication(rng: np.random.Generator, findings: tuple[Finding, ...]) -> str:
+    """Why the study was asked for. Half the time it hints at a finding."""
+    hints = [_SYMPTOMS[finding.kind] for finding in findings if finding.kind in _SYMPTOMS]
+    choices = hints if hints and rng.random() < 0.5 else [*_SYMPTOMS.values(), "cough", "screening"]
+    return _sentence(_pick(rng, choices))
+
+
 def _statement(
-    rng: np.random.Generator, finding: Finding, prior: tuple[Finding, ...] | None
+    rng: np.random.Generator, finding: Finding, prior: tuple[Finding, ...] | None, share: float
 ) -> str:
     is_severe = finding.severity > 0.5
     text = _pick(rng, _PRESENT[finding.kind]).format(
@@ -83,7 +98,7 @@ def _statement(
         size="large" if is_severe else "moderate",
         grade="severe" if is_severe else "moderate",
     )
-    if prior is None or rng.random() > 0.3:
+    if prior is None or finding.kind == FRACTURE or rng.random() > share:
         return _sentence(text)
     before = next((earlier for earlier in prior if earlier.name == finding.name), None)
     if before is None:
@@ -92,7 +107,7 @@ def _statement(
         change = "unchanged"
     else:
         change = "worse" if finding.severity > before.severity else "improved"
-    if rng.random() < 0.3:
+    if rng.random() < 0.3 and share < 1:
         return f"{_sentence(text)} This is {change}."
     return _sentence(f"{text}, {change} from prior")
 

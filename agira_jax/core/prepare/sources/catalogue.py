@@ -34,7 +34,7 @@ _FOR_TABLE = _FOR_FILES | {
 _SOURCES = {
     "table": (table, _FOR_TABLE),
     "folder": (folder, _FOR_FILES - {"images"}),
-    "phantom": (phantom, _FOR_ALL | {"patients"}),
+    "phantom": (phantom, _FOR_ALL | {"patients", "whole_study"}),
     "openi": (openi, _FOR_FILES | {"splits", "projections", "reports"}),
     "mimic": (mimic, _FOR_FILES | {"splits", "reports"}),
     "r2gen": (r2gen, _FOR_FILES | {"projections"}),

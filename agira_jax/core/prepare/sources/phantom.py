@@ -9,7 +9,7 @@ from agira_jax.core.prepare.listing import Listing, PrepareOptions
 from agira_jax.core.prepare.phantoms import generate_patient
 from agira_jax.core.prepare.pixels.jobs import Stored, pack_image
 
-_COLUMNS = ("patient", "study", "time", "findings", "impression")
+_COLUMNS = ("patient", "study", "time", "findings", "impression", "indication")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,10 +18,11 @@ class PhantomJob:
 
     seed: int
     index: int
+    whole_study: bool = dataclasses.field(default=False, repr=False)
 
     def signature(self) -> str:
         """Returns all that decides the result."""
-        return repr(self)
+        return repr(self) + " whole study" * self.whole_study
 
     def run(self, size: int) -> list[Stored]:
         """Returns the patient's images."""
@@ -35,12 +36,14 @@ class PhantomJob:
                 labels={name: float(value) for name, value in image.labels.items()},
                 boxes=[(label, *map(float, edges)) for label, *edges in image.boxes],
             )
-            for image in generate_patient(self.seed, self.index, size)
+            for image in generate_patient(self.seed, self.index, size, self.whole_study)
         ]
 
 
 def list_images(path: None, options: PrepareOptions, scratch: Path) -> Listing:
     """Lists one job a patient."""
-    jobs = [PhantomJob(options.seed, index) for index in range(options.patients)]
+    jobs = [
+        PhantomJob(options.seed, index, options.whole_study) for index in range(options.patients)
+    ]
     rows = pd.DataFrame({"image": [""] * len(jobs)})
     return Listing(rows, jobs=jobs, labels_for_training=True)

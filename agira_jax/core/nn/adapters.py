@@ -1,6 +1,8 @@
-"""The Anatomy Sensor: the bottleneck adapter that both frozen encoders learn through."""
+"""The small modules through which a frozen encoder learns. Equations are AGIRA's."""
 
 import flax.linen as nn
+import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from agira_jax.core.nn.layers import Dense, LayerNorm, linear_gelu, normalise
@@ -35,3 +37,20 @@ class AnatomySensor(nn.Module):
         scale = self.param("scale", nn.initializers.zeros, ())
         x = linear_gelu(x, down, down_bias, self.dtype)
         return linear(x, scale * up, scale * up_bias, self.dtype)
+
+
+class ProjectionHead(nn.Module):
+    """CXR-BERT's head, used for both modalities (Proj of Eq. 5-6). It runs in float32."""
+
+    size: int
+    standardise: bool
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*leading D"]) -> Float[Array, "*leading E"]:
+        if self.standardise:
+            # Measured before the first step, and constant from then on.
+            centre = self.param("centre", nn.initializers.zeros, x.shape[-1:])
+            spread = self.param("spread", nn.initializers.ones, x.shape[-1:])
+            x = (x - jax.lax.stop_gradient(centre)) / jax.lax.stop_gradient(spread)
+        hidden = Dense(self.size, name="hidden").gelu(x)
+        return Dense(self.size, name="output")(LayerNorm(1e-12, jnp.float32, name="norm")(hidden))

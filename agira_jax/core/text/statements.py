@@ -34,7 +34,8 @@ _DENIES_BEFORE = _any_of(
     |demonstrated|appreciated|noted)"""
 )
 _DENIES_AFTER = _any_of(
-    r"""no | not | without | neither | negative for | (?:free|clear|absence|resolution|removal) of"""
+    r"""no | not | without | neither | negative for
+    | (?:free|clear|absence|resolution|removal) of"""
 )
 _RESUMES = re.compile(r"\bwith\b|, (?=(?:the |\w+ ){1,4}(?:is|are|remains?) (?!seen|ident|pres))")
 _NORMAL = _any_of(
@@ -42,19 +43,21 @@ _NORMAL = _any_of(
     | well (?:aerated|expanded|inflated)"""
 )
 _SUBJECT = re.compile(
-    r"\b(?:(?!with )\w+ ){0,6}(?:is|are|appears?|remains?|shows?|reveals?|demonstrates?) (?:\w+ly )?$"
+    r"\b(?:(?!with )\w+ ){0,6}"
+    r"(?:is|are|appears?|remains?|shows?|reveals?|demonstrates?) (?:\w+ly )?$"
 )
 _ITEMS = re.compile(r",|\b(?:and|or|nor)\b")
 _FILLER = _any_of(
     r"""x+ | \d+ | an? | the | there | this | these | that | which | it | is | are | was | were | be
-    | been | has | have | of | in | on | at | to | for | from | by | as | with | within | and | or | nor
-    | also | again | some | any | seen | noted | present | identified | demonstrat\w+ | redemonstrat\w+
-    | visualized | visible | evident | evidence | signs? | findings? | appear\w* | remains? | shows?
-    | may | might | could | can | cannot | likely | possibl\w | probabl\w | questionable | suspected
-    | represent\w* | reflect\w* | suggest\w* | consistent | compatible | concerning | suspicious
-    | favor\w* | versus | vs | related | secondary | due | most | stable | unchanged | persist\w*
-    | prior | previous\w* | compared | comparison | since | exam\w* | study | interval | definite
-    | would | includ\w+ | consider\w+ | areas? | views? | chest | radiograph\w* | ray | size | no | not | without | specifically | sided?"""
+    | been | has | have | of | in | on | at | to | for | from | by | as | with | within | and | or
+    | nor | also | again | some | any | seen | noted | present | identified | demonstrat\w+
+    | redemonstrat\w+ | visualized | visible | evident | evidence | signs? | findings? | appear\w*
+    | remains? | shows? | may | might | could | can | cannot | likely | possibl\w | probabl\w
+    | questionable | suspected | represent\w* | reflect\w* | suggest\w* | consistent | compatible
+    | concerning | suspicious | favor\w* | versus | vs | related | secondary | due | most | stable
+    | unchanged | persist\w* | prior | previous\w* | compared | comparison | since | exam\w* | study
+    | interval | definite | would | includ\w+ | consider\w+ | areas? | views? | chest
+    | radiograph\w* | ray | size | no | not | without | specifically | sided?"""
 )
 _ENDING = re.compile(
     r"(?<=\w{3})(?:ification|ations?|ative|ated|ments?|ities|ity|sis|tic|ies|ing|ed|es|ly|[sey])$"
