@@ -13,6 +13,10 @@ VERBS = {
     "analyze": "audit a data set or a model with fractal descriptors",
     "predict": "score images against findings or your own prompts",
     "search": "find the studies nearest to a text or an image",
+    "embed": "write the embeddings of images and texts to a file",
+    "finetune": "fit a model to your own labels",
+    "experiment": "train variants over several seeds, and tabulate them",
+    "view": "serve a local page that answers for any film",
     "segment": "outline the lungs and the heart",
     "train_segmenter": "train the segmenter on your own masks",
 }

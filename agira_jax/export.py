@@ -27,7 +27,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     from agira_jax.training.exporting import export_alta
 
     start_runtime(cluster=False)
-    options = {name: getattr(flags, name) for name in ("stablehlo", "embeddings", "overwrite")}
+    options = {
+        name: getattr(flags, name) for name in ("stablehlo", "onnx", "embeddings", "overwrite")
+    }
     return say(f"Wrote {export_alta(flags.alta, flags.out, flags.text_model, **options)}")
 
 

@@ -13,8 +13,9 @@ from agira_jax.core.text.statements import statements
 from agira_jax.data.phrases import phrase_regions
 from agira_jax.embeddings import Patches, TextEncoding
 from agira_jax.model.grounding import log_prior, patch_centres
-from agira_jax.prompts import Prompts
+from agira_jax.prompts import Prompts, prompts_for
 from agira_jax.settings import Settings
+from agira_jax.trained import Head
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Phrases:
     stated: Bool[np.ndarray, " F"]  # false for "no finding" and the like, which lie nowhere
     deepest: float  # of the prior
     weight: float  # in a finding's score
+    tuned: Float[np.ndarray, "F E"] | None = None  # what fine-tuning adds, for `pooled`
 
     @classmethod
     def of(
@@ -54,7 +56,14 @@ class Phrases:
     def logits(self, patches: Patches) -> Float[np.ndarray, "I F"]:
         """Each image's logit, as `losses.phrase_patch_loss` pools it."""
         each, prior = self._patch_logits(patches)
-        return scipy.special.logsumexp(each, -1) - scipy.special.logsumexp(prior, -1)
+        logits = scipy.special.logsumexp(each, -1) - scipy.special.logsumexp(prior, -1)
+        return logits if self.tuned is None else logits + (self.pooled(patches) * self.tuned).sum(2)
+
+    def pooled(self, patches: Patches) -> Float[np.ndarray, "I F E"]:
+        """The mean of each image's patches, weighted by their shares in each finding's logit."""
+        count, grid, _, width = patches.embeddings.shape
+        shares = scipy.special.softmax(self._patch_logits(patches)[0], -1)
+        return (shares @ patches.embeddings.reshape(count, grid**2, width)).astype(np.float32)
 
     def maps(self, patches: Patches) -> Float[np.ndarray, "I F G G"]:
         """Each patch's probability of showing each finding."""
@@ -75,6 +84,16 @@ class Findings:
 
     sides: TextEncoding
     phrases: Phrases | None  # None for a model that was trained without the phrase loss
+
+    def tuned(self, prompts: Sequence[Prompts], head: Head) -> "Findings":
+        """With the head's weights, for each finding that has the built-in prompts of a label."""
+        known = [prompts_for(label) for label in head.labels]
+        places = [known.index(each) if each in known else -1 for each in prompts]
+        whole, regions, pooled = (np.concatenate([x, 0 * x[:1]])[places] for x in head.weights)
+        sides = TextEncoding(self.sides.whole.copy(), self.sides.regions.copy())
+        sides.whole[::2] += whole
+        sides.regions[::2] += regions
+        return Findings(sides, self.phrases and dataclasses.replace(self.phrases, tuned=pooled))
 
 
 def _stated(prompts: Prompts) -> list[str]:

@@ -1,39 +1,25 @@
 """A trained AGIRA model: embeddings, similarities, zero-shot answers and heat maps."""
 
-import dataclasses
 import functools
-import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-import jax
 import numpy as np
 import scipy.special
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from agira_jax.calibration import Answer, Calibration
-from agira_jax.core.console import track
-from agira_jax.core.dataset.folder import REGIONS
 from agira_jax.core.errors import UserError
-from agira_jax.core.images.canvas import canvas_boxes, canvas_shape, centre_boxes, paste
-from agira_jax.core.images.films import equalised
-from agira_jax.core.images.inputs import Image, Images, image_list
-from agira_jax.core.images.reading import stored_pixels
+from agira_jax.core.images.inputs import Images, image_list
 from agira_jax.core.text.statements import content_words, stems
-from agira_jax.data.crops import crop_boxes, in_view, regrid
+from agira_jax.data.crops import regrid
 from agira_jax.data.phrases import LONGEST
-from agira_jax.data.texts import framed
-from agira_jax.embeddings import ImageEncoding, Patches, Scores, TextEncoding, joined, score
+from agira_jax.embeddings import ImageEncoding, Scores, TextEncoding, score
+from agira_jax.encoders import Encoders, text_list
 from agira_jax.findings import Findings, Phrases
 from agira_jax.model import forward
-from agira_jax.model.network import Network
 from agira_jax.prompts import COMMON, Prompts, canonical_name, prompts_for
-from agira_jax.routing.router import route_report, route_sentences
-from agira_jax.trained import Trained, read_trained, stem_hash
-
-_IMAGE_BATCH, _TEXT_BATCH, _SHORT_TEXT = 8, 32, 32
+from agira_jax.trained import read_trained, stem_hash
 
 
 def load(export: str | os.PathLike[str]) -> "Model":
@@ -41,29 +27,20 @@ def load(export: str | os.PathLike[str]) -> "Model":
     return Model(read_trained(export))
 
 
-class Model:
+class Model(Encoders):
     """What `load` returns. Images are paths, or arrays that are uint8 or in [0, 1]."""
 
-    def __init__(self, trained: Trained) -> None:
-        self._trained, self._sizes = trained, trained.settings.model
-        self._network = Network(trained.weights.architecture)
-        self._params = jax.device_put({**trained.weights.params, "decoder": {}})
-        self.settings: dict[str, Any] = dataclasses.asdict(trained.settings)
-        self.folder: Path | None = trained.folder
-        self.fingerprint = trained.fingerprint
-        self.temperature = math.exp(-float(self._params["log_scale"]))
-        self.anatomy_weight = self._sizes.anatomy_score_weight
-        self.maps_are_probabilities = bool(trained.settings.loss.phrase_weight)
-        self.labels: list[str] = []
-        self.routing_rules = trained.settings.data.routing
+    @property
+    def labels(self) -> list[str]:
+        """The labels that it was fine-tuned on, if it was."""
+        return list(self._trained.head.labels) if self._trained.head else []
 
-    def embed_images(self, images: Images) -> Float[np.ndarray, "I E"]:
-        """Unit embeddings of whole frontal images."""
-        return self._encode(images, None, regions=False).whole
-
-    def embed_texts(self, texts: Sequence[str]) -> Float[np.ndarray, "T E"]:
-        """Unit embeddings of texts, as they are given."""
-        return self._read(_texts(texts), forward.embed_text).reshape(-1, self._width)
+    def classify(self, images: Images) -> Float[np.ndarray, "I C"]:
+        """The calibrated probability of each of `labels`."""
+        if not self.labels:
+            raise UserError("this model has no labels of its own. Run finetune, or use zero_shot.")
+        columns = zip(self.labels, self._logits(images, self.labels).T, strict=True)
+        return np.column_stack([self.calibration(name).probability(x) for name, x in columns])
 
     def similarity(self, images: Images, texts: Sequence[str]) -> Float[np.ndarray, "I T"]:
         """Cosines of images and texts, with the global and the anatomy scores fused."""
@@ -83,7 +60,7 @@ class Model:
     ) -> list[list[Answer]]:
         """For each image, each finding's calibrated probability, and whether it is present."""
         if not isinstance(findings, Mapping):
-            findings = {name: prompts_for(name) for name in _texts(findings)}
+            findings = {name: prompts_for(name) for name in text_list(findings)}
         fits = [self.calibration(name, prompts) for name, prompts in findings.items()]
         rows = self._logits(images, list(findings.values())).tolist()
         return [list(map(Answer.of, findings, row, fits)) for row in rows]
@@ -116,42 +93,6 @@ class Model:
                 maps[start : start + count] = self._relevance(pixels, encoded.sides)[:count]
         return maps
 
-    def encode_images(
-        self,
-        images: Images,
-        *,
-        boxes: Float[np.ndarray, "I R 4"] | None = None,
-        detail: bool = False,
-        patches: bool = False,
-    ) -> ImageEncoding:
-        """Whole images and their crops. `detail` adds attention, `patches` what phrases need."""
-        return self._encode(images, boxes, regions=True, detail=detail, patches=patches)
-
-    def encode_regions(
-        self, images: Images, boxes: Float[np.ndarray, "I R 4"]
-    ) -> Float[np.ndarray, "I R E"]:
-        """Unit embeddings of crops alone. Boxes are (x0, y0, x1, y1) as fractions of the image."""
-        return self._encode(images, boxes, regions=True, whole=False).regions
-
-    def encode_texts(self, texts: Sequence[str]) -> TextEncoding:
-        """Texts and their routed fragments. A text that names no region stands for each, whole."""
-        parts = []
-        for text in _texts(texts):
-            routed = route_sentences(text, self.routing_rules)
-            parts.append(" ".join(sentence for sentence, _ in routed) or text)
-            if any(regions for _, regions in routed):
-                fragments = route_report(text, self.routing_rules)
-                parts += [" ".join(fragments[region]) for region in REGIONS]
-            else:
-                parts += [parts[-1]] * len(REGIONS)
-        embedded = self.embed_texts(parts).reshape(-1, 1 + len(REGIONS), self._width)
-        return TextEncoding(embedded[:, 0], embedded[:, 1:])
-
-    def encode_prompts(self, ensembles: Sequence[Sequence[str]]) -> TextEncoding:
-        """One row an ensemble: the normalised mean of its sentences' embeddings."""
-        sentences = self.encode_texts([text for ensemble in ensembles for text in ensemble])
-        return sentences.averaged([len(ensemble) for ensemble in ensembles])
-
     def encode_findings(self, findings: Sequence[str | Prompts]) -> Findings:
         """Findings by name or by their prompts, for `margins`."""
         findings = [findings] if isinstance(findings, str) else findings
@@ -159,10 +100,11 @@ class Model:
             raise UserError("name at least one finding.")
         prompts = [prompts_for(f) if isinstance(f, str) else f for f in findings]
         sides = self.encode_prompts([side for p in prompts for side in (p.present, p.absent)])
-        if not self.maps_are_probabilities:
-            return Findings(sides, None)
         embed = functools.partial(self._read, embed=forward.embed_phrase, longest=LONGEST)
-        return Findings(sides, Phrases.of(prompts, embed, self._trained.settings))
+        phrases, head = None, self._trained.head
+        if self.maps_are_probabilities:
+            phrases = Phrases.of(prompts, embed, self._trained.settings)
+        return Findings(sides, phrases).tuned(prompts, head) if head else Findings(sides, phrases)
 
     def scores(self, images: ImageEncoding, texts: TextEncoding) -> Scores:
         """The global, anatomy and fused cosines of every image with every text."""
@@ -176,27 +118,6 @@ class Model:
             return margins
         return phrases.fuse(margins, self.temperature * phrases.logits(images.patches))
 
-    def find_boxes(self, images: Images) -> Float[np.ndarray, "I R 4"]:
-        """The crops that the model takes: from its segmenter, and failing that from its priors."""
-        pixels, tight = [self.preprocess(image) for image in image_list(images)], None
-        if segmenter := self._trained.segmenter:
-            tight = np.array([reading.boxes() for reading in segmenter.read(pixels)])
-        return self.crop_boxes(np.array([image.shape for image in pixels]), tight)
-
-    def crop_boxes(
-        self, shapes: Int[np.ndarray, "I 2"], tight: Float[np.ndarray, "I R 4"] | None = None
-    ) -> Float[np.ndarray, "I R 4"]:
-        """The crops of images of these heights and widths: from `tight` boxes, else the priors."""
-        return crop_boxes(shapes, tight, self._trained.crop_priors, self._sizes.crop_margin)
-
-    def view_boxes(self, shapes: Int[np.ndarray, "I 2"]) -> Float[np.ndarray, "I 4"]:
-        """The part of each image that the global branch sees."""
-        return centre_boxes(shapes, self._sizes.view_fraction)
-
-    def preprocess(self, image: Image) -> np.ndarray:
-        """An image as uint8 pixels, as the data set that the model trained on would store it."""
-        return stored_pixels(image, self._trained.stored_size)
-
     def _logits(self, images: Images, findings: Sequence[str | Prompts]) -> np.ndarray:
         encoded, regions = self.encode_findings(findings), bool(self.anatomy_weight)
         rows = [np.zeros((0, len(encoded.sides.whole) // 2), np.float32)]
@@ -204,25 +125,6 @@ class Model:
             batch = self._encode_batch(pixels, None, regions, patches=True)
             rows.append(self.margins(batch, encoded)[:count] / self.temperature)
         return np.concatenate(rows)
-
-    def _read(self, texts: list[str], embed: Any, longest: int = 0) -> np.ndarray:
-        """`embed` of each text, in batches of few shapes."""
-        tokenizer = self._trained.weights.tokenizer
-        longest = min(longest or self._sizes.text_length, self._sizes.text_length)
-        cls, sep = tokenizer.id("[CLS]"), tokenizer.id("[SEP]")
-        encoded = [framed(pieces, cls, sep, longest) for pieces in tokenizer.encode(texts)]
-        distinct = sorted(dict.fromkeys(encoded), key=len)
-        embedded: dict[tuple[int, ...], np.ndarray] = {}
-        for start in range(0, len(distinct), _TEXT_BATCH):
-            chunk = distinct[start : start + _TEXT_BATCH]
-            length = min(_SHORT_TEXT, longest) if len(chunk[-1]) <= _SHORT_TEXT else longest
-            tokens = np.zeros((_TEXT_BATCH, length), np.int32)
-            lengths = np.ones(_TEXT_BATCH, np.int32)
-            for row, text in enumerate(chunk):
-                tokens[row, : len(text)], lengths[row] = text, len(text)
-            rows = np.asarray(embed(self._network, self._params, tokens, lengths))
-            embedded.update(zip(chunk, rows, strict=False))
-        return np.array([embedded[text] for text in encoded], np.float32)
 
     def _relevance(self, pixels: list[np.ndarray], sides: TextEncoding) -> np.ndarray:
         """What each patch adds to each finding's margin, in the view and in the crops."""
@@ -238,90 +140,3 @@ class Model:
                 each = forward.relevance(self._network, self._params, tokens, directions)
                 maps[:, finding] += share * regrid(np.asarray(each), boxes, view, self._grid)
         return np.maximum(maps, 0)
-
-    @property
-    def _width(self) -> int:
-        return self._network.architecture.embedding
-
-    @property
-    def _grid(self) -> int:
-        return self._sizes.image_size // self._network.architecture.image.stride
-
-    def _encode(self, images: Images, boxes: np.ndarray | None, **wanted: bool) -> ImageEncoding:
-        images = image_list(images)
-        total = len(images)
-        if boxes is not None and np.shape(boxes) != (total, len(REGIONS), 4):
-            raise UserError(f"boxes have shape {np.shape(boxes)}, not ({total}, 3, 4).")
-        if not total:
-            blank = np.zeros((self._trained.stored_size,) * 2, np.uint8)
-            return joined([self._encode_batch([blank], None, **wanted)], 0)
-        parts = []
-        for start, _, pixels in self._batches(images):
-            at = np.minimum(start + np.arange(len(pixels)), total - 1)
-            given = None if boxes is None else np.asarray(boxes, np.float32)[at]
-            parts.append(self._encode_batch(pixels, given, **wanted))
-        return joined(parts, total)
-
-    def _encode_batch(
-        self,
-        pixels: list[np.ndarray],
-        boxes: np.ndarray | None,
-        regions: bool,
-        whole: bool = True,
-        detail: bool = False,
-        patches: bool = False,
-    ) -> ImageEncoding:
-        patches &= self.maps_are_probabilities
-        view = self.view_boxes(np.array([image.shape for image in pixels]))[:, None]
-        boxes = self.find_boxes(pixels) if boxes is None and (regions or patches) else boxes
-        tokens = self._tokens(pixels, view, self._sizes.image_size) if whole else None
-        crops = None
-        if regions and boxes is not None:
-            crops = self._tokens(pixels, boxes, self._sizes.crop_size)
-            crops = crops.reshape(len(pixels), len(REGIONS), *crops.shape[1:])
-        places = in_view(boxes, view) if patches and boxes is not None else None
-        encoding = self._embed_tokens(tokens, crops, places)
-        if not detail:
-            return encoding
-        maps = np.asarray(forward.embed_with_attention(self._network, self._params, tokens)[1])
-        return dataclasses.replace(encoding, attention=maps.reshape(-1, self._grid, self._grid))
-
-    def _embed_tokens(self, whole: Any, crops: Any, places: np.ndarray | None) -> ImageEncoding:
-        """From the stem's tokens on. What is not given comes out as zeros."""
-        network, params, patches = self._network, self._params, None
-        count = len(crops if whole is None else whole)
-        globally = np.zeros((count, self._width), np.float32)
-        locally = np.zeros((count, len(REGIONS), self._width), np.float32)
-        if places is not None and self.maps_are_probabilities:
-            globally[:], each = forward.embed_with_patches(network, params, whole)
-            patches = Patches(np.asarray(each).reshape(count, self._grid, self._grid, -1), places)
-        elif whole is not None:
-            globally[:] = forward.embed_tokens(network, params, whole)
-        if crops is not None:
-            embedded = forward.embed_tokens(network, params, crops.reshape(-1, *crops.shape[2:]))
-            locally[:] = np.asarray(embedded).reshape(locally.shape)
-        return ImageEncoding(globally, locally, patches=patches)
-
-    def _batches(self, images: list[Image]) -> Iterator[tuple[int, int, list[np.ndarray]]]:
-        """Each batch's start, its number of real images, and its pixels, padded to one size."""
-        size = min(len(images), _IMAGE_BATCH) or 1
-        starts = range(0, len(images), size)
-        for start in track(starts, "Encoding images", len(starts)) if len(starts) > 4 else starts:
-            chosen = range(start, min(start + size, len(images)))
-            pixels = [self.preprocess(images[i]) for i in chosen]
-            yield start, len(pixels), pixels + pixels[-1:] * (size - len(pixels))
-
-    def _tokens(self, pixels: list[np.ndarray], boxes: np.ndarray, size: int) -> jax.Array:
-        shapes = np.array([image.shape for image in pixels])
-        pixels = list(map(equalised, pixels)) if self._sizes.equalise else pixels
-        canvases, extents = paste(pixels, canvas_shape(shapes))
-        views = forward.cut_views(canvases, extents, canvas_boxes(boxes, shapes[:, None]), size)
-        return forward.stem(self._network, self._params, views.reshape(-1, size, size))
-
-
-def _texts(texts: Sequence[str]) -> list[str]:
-    texts = [texts] if isinstance(texts, str) else list(texts)
-    for text in texts:
-        if not isinstance(text, str):
-            raise UserError(f"a text must be a string, not {text!r}.")
-    return texts

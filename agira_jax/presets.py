@@ -103,6 +103,12 @@ _ABLATIONS: dict[str, Changes] = {
     "frontal_only": {"data.temporal": False, "data.lateral": False},
 }
 
+# The paper's ablations, for `experiment`. A variant that changes nothing in a preset is left out.
+EXPERIMENTS = {
+    "ablations": ("full", *_ABLATIONS),  # Tables 8-11, 14 and 15
+    "table_13": ("full", "data.crop_jitter=0.05", "data.crop_jitter=0.1"),
+}
+
 _DEFAULTS = flat(Settings())
 _WITHOUT_OURS = {key: _DEFAULTS[key] for key in (*_TRANSFER, "train.calibrate")}
 _FORMERLY = {

@@ -2,12 +2,14 @@
 
 import dataclasses
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from agira_jax.calibration import Calibration
 from agira_jax.core.console import say
 from agira_jax.core.dataset.folder import Dataset
-from agira_jax.core.exports.model_card import Provenance
+from agira_jax.core.exports.model_card import Provenance, Score, read_scores
+from agira_jax.core.statistics.estimate import Draws
 from agira_jax.core.system import System
 from agira_jax.core.training.partition import count
 from agira_jax.core.training.records.fingerprint import Fingerprint
@@ -16,21 +18,31 @@ from agira_jax.core.training.task import Task, TrainState
 from agira_jax.core.weights.mapping import overlay
 from agira_jax.data.cohort import select_cohort
 from agira_jax.data.contact_sheet import write_contact_sheet
-from agira_jax.evaluation.run import evaluate
+from agira_jax.evaluation.results import HEADLINES, card_scores
+from agira_jax.evaluation.run import evaluate, run_benchmarks
 from agira_jax.evaluation.settings import QUICK_TASKS, EvaluationSettings
 from agira_jax.inference import load
-from agira_jax.presets import PRESETS
+from agira_jax.presets import EXPERIMENTS, PRESETS
 from agira_jax.settings import Settings
 from agira_jax.trained import Trained, read_trained
 from agira_jax.training.exporting import write_trained
 from agira_jax.training.start import starting_point, training_studies
 from agira_jax.training.task import build_task, split_trainable
 
+_TABULATED = (
+    ("zero_shot", "mean_auc"),
+    ("classes", "accuracy"),
+    ("retrieval", "recall_at_10"),
+    ("retrieval", "image_to_text", "precision_at_5"),
+    ("grounding", "pointing", "all"),
+)
+
 
 class Agira(System[Trained]):
     """Its start is the whole model before the first step."""
 
     presets = PRESETS
+    experiments, rescoring = MappingProxyType(EXPERIMENTS), ("no_anatomy",)
 
     def image_size(self, settings: Settings) -> int:
         return settings.model.image_size or Settings().model.image_size
@@ -84,6 +96,20 @@ class Agira(System[Trained]):
         else:
             quick = EvaluationSettings(tasks=QUICK_TASKS)
             evaluate([load(run.export)], dataset, splits[0], out, quick, overwrite=True)
+
+    def scores(self, run: RunFolder) -> list[Score]:
+        return card_scores(read_scores(run.path))
+
+    def measure(self, run: Path, dataset: Dataset, split: str) -> dict[str, dict[str, Draws]]:
+        tasks = EvaluationSettings(tasks=("zero_shot", "classes", "retrieval", "grounding"))
+        (result,) = run_benchmarks(load(run), dataset, split, tasks).models
+        scorings = {"": result.scored.measures}
+        if alone := result.parts.get("without_anatomy") or result.parts.get("global"):
+            scorings["no_anatomy"] = alone
+        return {
+            scoring: {HEADLINES[key]: measures[key].draws for key in _TABULATED if key in measures}
+            for scoring, measures in scorings.items()
+        }
 
 
 SYSTEM = Agira()

@@ -5,6 +5,9 @@ import os
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
+
+from jaxtyping import Float
 
 from agira_jax.calibration import Calibration
 from agira_jax.core.anatomy.segmenter import Segmenter
@@ -26,6 +29,22 @@ class Weights:
     tokenizer: Tokenizer
 
 
+class HeadWeights(NamedTuple):
+    """For each of C labels, what fine-tuning adds to the embeddings of its prompts."""
+
+    whole: Float[Any, "C E"]
+    regions: Float[Any, "C R E"]
+    pooled: Float[Any, "C E"]  # meets the patches, as the label's phrase pools them
+
+
+@dataclasses.dataclass(frozen=True)
+class Head:
+    """A user's labels. With weights of zero, it answers zero-shot."""
+
+    labels: tuple[str, ...]
+    weights: HeadWeights
+
+
 @dataclasses.dataclass(frozen=True)
 class Trained:
     """Weights, and the preprocessing that they were trained with."""
@@ -40,6 +59,8 @@ class Trained:
     calibrations: Mapping[str, Calibration] = dataclasses.field(default_factory=dict)
     # Of each stem that the training reports state: the words themselves might name a patient.
     stem_hashes: frozenset[int] = frozenset()
+    cohort: str = ""  # the training studies, in words
+    head: Head | None = None
 
 
 def stem_hash(stem: str) -> int:
@@ -56,6 +77,9 @@ def read_trained(source: str | os.PathLike[str]) -> Trained:
     segmenter = None
     if "segmenter" in config:
         segmenter = Segmenter.from_file(export.folder, config["segmenter"])
+    head = None
+    if "labels" in config:
+        head = Head(tuple(config["labels"]), HeadWeights(**export.params.pop("labels")))
     return Trained(
         Weights(architecture, export.params, Tokenizer.from_export(export.folder)),
         from_dict(Settings(), config["settings"]),
@@ -66,4 +90,6 @@ def read_trained(source: str | os.PathLike[str]) -> Trained:
         segmenter,
         {name: Calibration(**each) for name, each in config.get("calibrations", {}).items()},
         frozenset(config.get("stem_hashes", ())),
+        config.get("cohort", ""),
+        head,
     )

@@ -12,6 +12,9 @@ VERBS = {
     "evaluate": "score generated reports against reference reports",
     "generate": "write reports and findings for images",
     "label": "read 18 labels from each report in a table",
+    "embed": "write the encoder's features of images to a file",
+    "experiment": "train variants over several seeds, and tabulate them",
+    "view": "serve a local page that writes a report for any film",
 }
 
 main = functools.partial(dispatch, "gdmrg", "GDMRG writes reports for chest radiographs.", VERBS)

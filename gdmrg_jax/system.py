@@ -1,22 +1,25 @@
 """GDMRG as the shared commands see it."""
 
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from agira_jax.core.console import say
 from agira_jax.core.dataset.folder import Dataset
 from agira_jax.core.exports.folder import read_export
-from agira_jax.core.exports.model_card import Provenance
+from agira_jax.core.exports.model_card import Provenance, Score, read_scores
+from agira_jax.core.statistics.estimate import Draws
 from agira_jax.core.system import System
 from agira_jax.core.training.machine.hosts import on_first_host
 from agira_jax.core.training.partition import split
 from agira_jax.core.training.records.checkpoints import noted_fact
 from agira_jax.core.training.records.fingerprint import Fingerprint
-from agira_jax.core.training.records.run_folder import RunFolder
+from agira_jax.core.training.records.run_folder import RunFolder, read_run
 from agira_jax.core.training.task import Task, TrainState, Tree
 from gdmrg_jax.blueprint import Blueprint
 from gdmrg_jax.evaluation.options import Options
-from gdmrg_jax.evaluation.run import evaluate
+from gdmrg_jax.evaluation.run import evaluate, run_evaluation
+from gdmrg_jax.evaluation.tables import headlines
 from gdmrg_jax.evaluation.terminal import print_scores
 from gdmrg_jax.inference import load
 from gdmrg_jax.model.graph import Edges
@@ -38,6 +41,9 @@ class Gdmrg(System[Start]):
     """Nearly all of it learns, so its start is small."""
 
     presets = PRESETS
+    experiments = MappingProxyType(
+        {"table_2": ("full", "no_dse", "no_tki", "no_tasl", "no_ots", "no_dgsa")}
+    )
 
     def image_size(self, settings: Settings) -> int:
         return settings.image.size
@@ -76,6 +82,26 @@ class Gdmrg(System[Start]):
             say(f"Scores on the {name} split: {out / 'report.html'}")
         else:
             say(f"Nothing to evaluate on: the {name} split has no report.")
+
+    def scores(self, run: RunFolder) -> list[Score]:
+        metrics = read_scores(run.path)
+        if not metrics:
+            return []
+        split = metrics["settings"]["split"]
+        cases = f"{split} studies" + ", which also fitted the thresholds" * (split == "val")
+        reported = metrics["cases"] - metrics["cases_without_reference"]
+        return [
+            Score(name, figure, metrics["cases"] if "labels" in name else reported, cases)
+            for name, figure in headlines(metrics).items()
+        ]
+
+    def measure(self, run: Path, dataset: Dataset, split: str) -> dict[str, dict[str, Draws]]:
+        model = load(run)
+        options = Options(labeler=read_run(run, self.name).settings["data"]["labeler"])
+        evaluation = run_evaluation(
+            model, dataset, split, run / f"evaluation-{split}", options, True
+        )
+        return {"": headlines(evaluation.draws)}
 
 
 def _edges(run: RunFolder) -> Edges | None:

@@ -9,8 +9,8 @@ from agira_jax.core.config import change, from_dict
 from agira_jax.core.console import say
 from agira_jax.core.dataset.folder import Dataset
 from agira_jax.core.errors import UserError
-from agira_jax.core.exports.folder import check_destination
-from agira_jax.core.exports.model_card import Provenance
+from agira_jax.core.exports.folder import check_destination, describe_export
+from agira_jax.core.exports.model_card import Provenance, add_scores
 from agira_jax.core.pages.training import training_page
 from agira_jax.core.prepare.cached import demo_dataset
 from agira_jax.core.system import System
@@ -18,7 +18,6 @@ from agira_jax.core.training.loop import train
 from agira_jax.core.training.machine.hosts import on_first_host
 from agira_jax.core.training.machine.runtime import start_runtime
 from agira_jax.core.training.records.checkpoints import restore
-from agira_jax.core.training.records.metrics_log import read_metrics
 from agira_jax.core.training.records.resuming import as_stored, default_workdir
 from agira_jax.core.training.records.run_folder import RunFolder, open_run, read_run
 
@@ -78,7 +77,10 @@ def export_run(
         start = system.rebuild(settings, dataset, run)
     checkpoint.notes.fingerprint.require_same(system.fingerprint(start), run.path)
     provenance = _provenance(run, checkpoint.step)
-    return system.export(start, checkpoint.state(), folder, provenance, **options)
+    system.export(start, checkpoint.state(), folder, provenance, **options)
+    if run.export.exists() and _same_model(folder, run.export):
+        add_scores(folder, system.scores(run))
+    return folder
 
 
 def open_data(system: System, settings: Any) -> Dataset:
@@ -113,17 +115,22 @@ def _carry_out(system: System, settings: Any, path: Path, overwrite: bool) -> Pa
         if run.writes:
             if not run.export.exists():
                 system.export(start, state, run.export, _provenance(run, int(state.step)))
-            training_page(run.path, f"{name.upper()}: {settings.preset}")
+            title = f"{name.upper()}: {settings.preset}"
+            training_page(run.path, title)
             say(f"Model: {run.export}\nCurves: {run.path / 'report.html'}")
             system.evaluate(settings, dataset, run)
+            add_scores(run.export, system.scores(run))
+            if (run.path / "evaluation").exists():
+                training_page(run.path, title)  # now with a link to it
         return run.path
 
 
 def _provenance(run: RunFolder, step: int) -> Provenance:
     path = run.settings["data"]["path"]
     name = run.data_name or (Path(path).resolve().name if path else "generated phantoms")
-    logged = next((row for row in read_metrics(run.path) if row["step"] == step), {})
-    return Provenance(
-        f"Trained for {step:,} steps on {name} (fingerprint {run.data[:12]}).",
-        {key: value for key, value in logged.items() if key.startswith(("val_", "loss"))},
-    )
+    return Provenance(f"Trained for {step:,} steps on {name} (fingerprint {run.data[:12]}).")
+
+
+def _same_model(first: Path, second: Path) -> bool:
+    one, other = describe_export(first), describe_export(second)
+    return all(one[key] == other[key] for key in ("checksum", "config"))

@@ -1,12 +1,15 @@
 """What a system gives the shared commands."""
 
 import abc
+from collections.abc import Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, Generic, TypeVar
 
 from agira_jax.core.config import Presets
 from agira_jax.core.dataset.folder import Dataset
-from agira_jax.core.exports.model_card import Provenance
+from agira_jax.core.exports.model_card import Provenance, Score
+from agira_jax.core.statistics.estimate import Draws
 from agira_jax.core.training.records.fingerprint import Fingerprint
 from agira_jax.core.training.records.run_folder import RunFolder
 from agira_jax.core.training.task import Task, TrainState
@@ -23,6 +26,10 @@ class System(abc.ABC, Generic[Start]):
     """
 
     presets: Presets
+    # Each of the paper's ablation tables, as variants for `experiment`.
+    experiments: Mapping[str, tuple[str, ...]] = MappingProxyType({})
+    # The ablations that change how a model is scored, as well as how it is trained.
+    rescoring: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -56,3 +63,11 @@ class System(abc.ABC, Generic[Start]):
     @abc.abstractmethod
     def evaluate(self, settings: Any, dataset: Dataset, run: RunFolder) -> None:
         """Scores a finished run's export, unless that is done or the settings turn it off."""
+
+    def scores(self, run: RunFolder) -> list[Score]:
+        """What that evaluation gives the model card."""
+        return []
+
+    def measure(self, run: Path, dataset: Dataset, split: str) -> dict[str, dict[str, Draws]]:
+        """A finished run's main figures under "", and under each of `rescoring` with its score."""
+        raise NotImplementedError

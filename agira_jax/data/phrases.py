@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+from scipy import sparse
 
 from agira_jax.core.cache import remembered
 from agira_jax.core.console import track
@@ -122,14 +123,18 @@ class PhraseTable:
             row[np.searchsorted(known, each)] = self.rarity[each]
         for row, statement in zip(present, pool, strict=True):
             row[:] = np.isin(known, self.stem_of[self._words(statement)], kind="table")
-        shares = present @ (weights / weights.sum(1, keepdims=True)).T
+        # Not through BLAS, whose threads would then spin beside the training step.
+        shares = present @ sparse.csr_array(weights / weights.sum(1, keepdims=True)).T
         regions = self.regions[pool][:, None]
         shared = regions & own
         elsewhere = regions.any(2) & own.any(1) & ~shared.any(2)
         stated, whole = ~self.denied[pool, None], shares > 1 - 1e-6
 
         def in_report(each: np.ndarray) -> np.ndarray:
-            return np.tensordot(np.arange(len(studies))[:, None] == owner, each, 1)
+            found = np.zeros((len(studies), *each.shape[1:]), bool)
+            statement, *rest = np.nonzero(each)
+            found[owner[statement], *rest] = True
+            return found
 
         true, denied = in_report(stated & whole), in_report(~stated & whole)
         doubtful = in_report(stated & (shares >= _DOUBTFUL) & ~elsewhere)
@@ -143,15 +148,7 @@ class PhraseTable:
         """The stems that the reports state, and do not deny, a few times or more."""
         stated = np.repeat(~self.denied, np.diff(self.statement_starts))
         uses = np.bincount(self.stem_of[self.used[stated]], minlength=len(self.words))
-        return set(
-            stems(
-                [
-                    w
-                    for w, stem in zip(self.words, self.stem_of, strict=True)
-                    if uses[stem] >= _OFTEN
-                ]
-            )
-        )
+        return set(stems(np.array(self.words, object)[uses[self.stem_of] >= _OFTEN].tolist()))
 
     def _statements(self, studies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The studies' statements, and the place of each one's study."""

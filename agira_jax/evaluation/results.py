@@ -1,12 +1,14 @@
 """An evaluation's results, and their forms as JSON, as a per-case table and as a summary."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from agira_jax.core.dataset.subgroups import subgroups
+from agira_jax.core.exports.model_card import Score
 from agira_jax.core.pages.files import plain
 from agira_jax.core.storage import FORMAT_VERSION
 from agira_jax.evaluation.benchmarks import ModelResult
@@ -61,6 +63,7 @@ class Evaluation:
             "split": self.split,
             "cases": len(cases),
             "patients": self.plan.bootstrap.patients,
+            "reported_cases": len(self.plan.reported),
             "positives": (cases.labels == 1).sum().to_dict(),
             "subgroup_cases": {" ".join(key): int(x.sum()) for key, x in self.groups().items()},
             "boxed_cases": self.lesions and self.lesions.table["label"].value_counts().to_dict(),
@@ -133,6 +136,19 @@ class Evaluation:
         lines += [f"Prompts: {self.prompt_source()}."] if self.models[0].thresholds else []
         lines += [f"Left out, {task}: {reason}." for task, reason in self.left_out.items()]
         return "\n".join(lines)
+
+
+def card_scores(metrics: Mapping[str, Any]) -> list[Score]:
+    """The figures of a metrics.json for a model card. A finding's cases are its positives."""
+    if not metrics:
+        return []
+    split, areas = metrics["split"], metrics.get("zero_shot", {}).get("auc", {})
+    cases = f"positive of {metrics['cases']:,} {split} studies"
+    scores = [Score(f"AUC, {n}", x, metrics["positives"][n], cases) for n, x in areas.items()]
+    if recall := metrics.get("retrieval", {}).get("recall_at_10"):
+        count = metrics.get("reported_cases", metrics["cases"])
+        scores.append(Score("Recall@10, both directions", recall, count, f"{split} studies"))
+    return scores
 
 
 def _model_metrics(result: ModelResult) -> dict[str, Any]:

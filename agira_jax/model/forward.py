@@ -53,6 +53,15 @@ def embed_with_patches(
 
 
 @_jit
+def patch_features(
+    network: Network, params: Tree, tokens: Float[Array, "B L D"]
+) -> Float[Array, "B N D"]:
+    """What a patch head would be given."""
+    bound = network.bind({"params": params})
+    return bound.patch_features(bound.image.middle(bound.in_state(tokens)))
+
+
+@_jit
 def relevance(
     network: Network, params: Tree, tokens: Float[Array, "B L D"], direction: Float[Array, "B E"]
 ) -> Float[Array, "B N"]:

@@ -71,6 +71,8 @@ def starting_point(settings: Settings, dataset: Dataset, studies: pd.DataFrame) 
         segmenter=_segmenter(settings),
         calibrations=dict.fromkeys(findings, Calibration()),
         stem_hashes=frozenset(hashes),
+        cohort=f"The cohort rule '{settings.data.cohort}' kept {len(studies):,} studies of "
+        f"{studies['patient'].nunique():,} patients.",
     )
 
 

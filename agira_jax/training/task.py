@@ -83,6 +83,7 @@ def build_task(
         validate=validation if len(validation.rows) else None,
         validate_every=train.validation_interval(len(studies)),
         constrain=clamp_temperature,
+        learning_rate=lambda step, _: schedule(step),
     )
 
 

@@ -97,6 +97,17 @@ def tables(metrics: Mapping[str, Any]) -> Iterator[Table]:
         yield Table("Visual grounding", caption, _rows("finding", pointed), detail=True)
 
 
+def headlines(scores: Mapping[str, Any]) -> dict[str, Any]:
+    """The figures that a paper's table or a model card gives, of metrics or of their draws."""
+    found = {}
+    for protocol, text in list(scores.get("text", {}).items())[-1:]:
+        found |= {f"{_title(n)} ({protocol})": text[n] for n in ("bleu_4", "rouge_l", "cider")}
+    for key, against in (("clinical", "reports"), ("data_set_labels", "labels")):
+        for measure in MEASURES if key in scores else ():
+            found[f"Micro {_title(measure)} ({against})"] = scores[key][f"micro_{measure}"]
+    return found
+
+
 def _rows(kind: str, groups: Mapping[str, Mapping[str, Any]]) -> list[dict[str, Any]]:
     return [
         {kind: name}

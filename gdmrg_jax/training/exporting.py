@@ -3,26 +3,25 @@
 import dataclasses
 from pathlib import Path
 
-import jax
 import numpy as np
 
 from agira_jax.core.config import Changes
 from agira_jax.core.exports.folder import write_export
 from agira_jax.core.exports.model_card import ModelCard, Provenance
-from agira_jax.core.exports.stablehlo import serialise
 from agira_jax.core.training.partition import merge
 from agira_jax.core.training.task import TrainState, Tree
 from agira_jax.core.weights.hub import without_paths
 from gdmrg_jax.blueprint import SYSTEM, Blueprint
 from gdmrg_jax.decoding.thresholds import DEFAULT
 from gdmrg_jax.inference import with_settings
-from gdmrg_jax.model.gdmrg import Gdmrg
+from gdmrg_jax.portable import onnx_files, stablehlo_files
 
 _SOURCES = ("encoder.pretrained", "decoder.pretrained", "graph.glove", "data.labeler")
 _LIMITS = (
     "A fluent report can miss a finding or invent one, with its side, size and history.",
     "The probabilities are scores for the stored thresholds, not calibrated risks.",
-    "The thresholds were fitted on the validation split, so its metrics are optimistic.",
+    "The validation split fitted the thresholds and chose the checkpoint, so any score on it is "
+    "optimistic.",
     "A decoder can repeat sentences of its training reports. Share it only as that data allows.",
 )
 
@@ -36,6 +35,7 @@ def export_state(
     *,
     settings: Changes | None = None,
     stablehlo: bool = False,
+    onnx: bool = False,
     overwrite: bool = False,
 ) -> Path:
     """Exports a state, with the thresholds of the last validation up to its step.
@@ -51,7 +51,9 @@ def export_state(
     config = blueprint.to_dict() | {"thresholds": thresholds, "main_stream": unfitted}
     files = blueprint.vocabulary.tokenizer.files()
     if stablehlo:
-        files["image_encoder.stablehlo"] = _image_encoder(blueprint, variables)
+        files |= stablehlo_files(blueprint, variables)
+    if onnx:
+        files |= onnx_files(blueprint, variables)
     card = ModelCard(
         title=f"GDMRG ({blueprint.config.preset})",
         summary=(
@@ -60,20 +62,8 @@ def export_state(
         ),
         usage='import gdmrg_jax\n\nprint(gdmrg_jax.load("FOLDER").generate(["x.png"])[0].text)',
         data=f"{provenance.data} {blueprint.data}. Node embeddings: {blueprint.node_source}.",
-        metrics=provenance.metrics,
+        backbones=(blueprint.config.encoder.pretrained, blueprint.config.decoder.pretrained),
+        task="image-to-text",
         limits=_LIMITS,
     )
     return write_export(out, SYSTEM, variables, config, files, card, overwrite)
-
-
-def _image_encoder(blueprint: Blueprint, variables: Tree) -> bytes:
-    """Views in [0, 1] to patch features and both streams' logits, in float32."""
-    network, size = Gdmrg(blueprint.config, blueprint.architecture), blueprint.config.image.size
-
-    def encode(views: jax.Array) -> dict[str, jax.Array]:
-        bound = network.bind(variables)
-        patches = bound.encode(views)
-        outputs = {"patches": patches, **bound.diagnose(patches)._asdict()}
-        return {name: value for name, value in outputs.items() if value is not None}
-
-    return serialise(encode, ((size, size), np.float32))

@@ -43,6 +43,14 @@ def learning_rates(
     }
 
 
+def logged_rate(
+    config: OptimizerSettings, joint_start: int, steps: int, step: int, state: Tree
+) -> Array:
+    """The classifier's rate in the warm-up, and then the decoder's."""
+    rates = learning_rates(jnp.int32(step), config, joint_start, steps)
+    return rates["classifier" if step < joint_start else "decoder"] * state[-1].plateau.scale
+
+
 def make_optimizer(
     config: OptimizerSettings, joint_start: int, steps: int
 ) -> optax.GradientTransformation:

@@ -1,6 +1,7 @@
 """Builds what `core.training` needs to train GDMRG on a data set."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ from gdmrg_jax.model.graph import Edges, find_twins
 from gdmrg_jax.objective import Objective
 from gdmrg_jax.settings import Settings
 from gdmrg_jax.training.frozen_encoder import recalibrate, with_features
-from gdmrg_jax.training.optimizer import make_optimizer
+from gdmrg_jax.training.optimizer import logged_rate, make_optimizer
 from gdmrg_jax.training.records import Records
 from gdmrg_jax.training.start import initial_model, training_corpus
 from gdmrg_jax.training.validation import BEST_METRIC, Validation
@@ -106,6 +107,7 @@ def lay_out(
         validate=validation,
         validate_every=train.validation_interval(len(epoch)),
         best_metric=BEST_METRIC if validation else None,
+        learning_rate=functools.partial(logged_rate, config.optimizer, joint_start, steps),
     )
 
 

@@ -17,6 +17,7 @@ def export_parser(name: str, more: str = "") -> argparse.ArgumentParser:
     add("--out", metavar="DIR", required=True, help="the folder to write")
     add("--step", type=int, metavar="N", help="a saved step (default: the best, else the newest)")
     add("--stablehlo", action="store_true", help="add the encoders as StableHLO")
+    add("--onnx", action="store_true", help="add the encoders as ONNX (needs the onnx extra)")
     add("--overwrite", action="store_true", help="replace an earlier export")
     return parser
 
@@ -28,5 +29,5 @@ def run_export(name: str, flags: argparse.Namespace, **options: Any) -> None:
     from agira_jax.core.training.machine.runtime import start_runtime
 
     start_runtime(cluster=False)
-    options |= {"stablehlo": flags.stablehlo, "overwrite": flags.overwrite}
+    options |= {"stablehlo": flags.stablehlo, "onnx": flags.onnx, "overwrite": flags.overwrite}
     say(f"Wrote {export_run(load_system(name), flags.workdir, flags.out, flags.step, **options)}")

@@ -14,13 +14,13 @@ import numpy as np
 import safetensors.numpy
 
 from agira_jax.core.errors import UserError
-from agira_jax.core.exports.model_card import ModelCard
+from agira_jax.core.exports.model_card import CARD, ModelCard
 from agira_jax.core.storage import checksum, publish, read_description, write_description
 from agira_jax.core.trees import named_leaves, nest
 from agira_jax.core.weights.checkpoints import read_checkpoint
 from agira_jax.core.weights.hub import download, is_hub_name
 
-_CONFIG, _WEIGHTS, _CARD = "config.json", "model.safetensors", "README.md"
+_CONFIG, _WEIGHTS = "config.json", "model.safetensors"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +54,7 @@ def write_export(
     overwrite: bool = False,
 ) -> Path:
     """Writes an export, which appears whole or not at all."""
-    if reserved := files.keys() & {_CONFIG, _WEIGHTS, _CARD}:
+    if reserved := files.keys() & {_CONFIG, _WEIGHTS, CARD}:
         raise ValueError(f"{sorted(reserved)} are the export's own files")
     folder = check_destination(out, overwrite)
     tensors = {name: _stored(leaf) for name, leaf in named_leaves(params).items()}
@@ -72,7 +72,7 @@ def write_export(
         write_description(partial / _CONFIG, description)
         safetensors.numpy.save_file(tensors, partial / _WEIGHTS)
         shutil.copymode(partial / _CONFIG, partial / _WEIGHTS)  # safetensors makes it private.
-        for name, content in {**files, _CARD: card.markdown(system, config).encode()}.items():
+        for name, content in {**files, CARD: card.markdown(system, config).encode()}.items():
             (partial / name).write_bytes(content)
         _put_in_place(partial, folder)
     except (OSError, safetensors.SafetensorError) as error:
@@ -138,7 +138,7 @@ def _put_in_place(partial: Path, folder: Path) -> None:
     if not folder.exists():
         publish(partial, folder)
         return
-    own = {_CONFIG, _WEIGHTS, _CARD, *read_description(folder / _CONFIG).get("files", ())}
+    own = {_CONFIG, _WEIGHTS, CARD, *read_description(folder / _CONFIG).get("files", ())}
     earlier = folder.rename(folder.with_name(f"{folder.name}.replaced-{os.getpid()}"))
     try:
         publish(partial, folder)

@@ -5,6 +5,7 @@ import dataclasses
 import io
 import math
 import numbers
+import urllib.parse
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,10 @@ class Page:
 
     def text(self, text: str) -> None:
         self._add("text", text=text)
+
+    def link(self, text: str, relative: str) -> None:
+        """Adds a link to a file beside the page."""
+        self._add("link", text=text, target=urllib.parse.quote(relative))
 
     def note(self, text: str) -> None:
         """Adds a highlighted paragraph, for a limit that the reader must not miss."""

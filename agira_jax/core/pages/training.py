@@ -24,6 +24,8 @@ def training_page(run: str | Path, title: str = "Training run") -> Path:
     curves = _read_curves(folder)
     last = max((int(curve.index[-1]) for curve in curves.values()), default=0)
     page = Page(title, f"{folder.resolve().name}, up to step {last}")
+    if (folder / "evaluation" / "report.html").exists():
+        page.link("The finished model's evaluation", "evaluation/report.html")
     validation = {name: curve for name, curve in curves.items() if name.startswith("val")}
     training = {name: curve for name, curve in curves.items() if name not in validation}
     for heading, group in (("Validation", validation), ("Training", training)):

@@ -63,7 +63,9 @@ def train(
             with (
                 _compiling(task, start, mesh, settings.batch_size) as programs,
                 deferred_signals() as stop,
-                Recorder(run, start, notes, settings.keep_checkpoints) as recorder,
+                Recorder(
+                    run, start, notes, settings.keep_checkpoints, settings.tracker
+                ) as recorder,
                 RunProgress(start, total, run.writes) as progress,
             ):
                 loop = _Loop(task, settings, mesh, frozen, recorder, progress, stop, state, start)
@@ -183,6 +185,9 @@ class _Loop:
         logging = validating or last or step == 1 or _due(step, self.settings.log_every)
         if logging:
             values = self.recorder.read()
+            if task.learning_rate:
+                rate = task.learning_rate(step - 1, devices.local(self.state.optimizer_state))
+                values["learning_rate"] = float(rate)
             if validating:
                 # A validation can outlast a job's grace time. This step's state is not final until
                 # it ends, so a signal meanwhile saves the step before, which resumes exactly.

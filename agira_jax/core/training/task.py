@@ -80,6 +80,7 @@ class LoopSettings:
     validate_every: int = 0  # 0: once an epoch
     keep_checkpoints: Count = 2
     precision: Precision = "auto"  # bfloat16 on a GPU and float32 elsewhere
+    tracker: Literal["", "wandb", "mlflow"] = ""  # gets what metrics.jsonl gets
 
     def check(self) -> None:
         """Refuses values that make no sense."""
@@ -114,3 +115,5 @@ class Task:
     best_metric: str | None = None
     # Applied to the parameters after each update, for instance to clamp a temperature.
     constrain: Callable[[Tree], Tree] | None = None
+    # The rate of a step, counted from 0, given the optimizer's state. It is only logged.
+    learning_rate: Callable[[int, Tree], Any] | None = None

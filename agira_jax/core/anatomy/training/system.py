@@ -17,7 +17,7 @@ from agira_jax.core.anatomy.training.settings import PRESETS, Settings
 from agira_jax.core.console import say
 from agira_jax.core.dataset.folder import Dataset
 from agira_jax.core.exports.folder import write_export
-from agira_jax.core.exports.model_card import ModelCard, Provenance
+from agira_jax.core.exports.model_card import ModelCard, Provenance, Score, read_scores
 from agira_jax.core.images.masks import REGIONS
 from agira_jax.core.pages.files import write_json
 from agira_jax.core.system import System
@@ -60,13 +60,13 @@ class SegmenterSystem(System[Start]):
         )
         network, variables = start.segmenter.network, start.segmenter.variables
         held_out = Films.of(datasets, "val").own_masks[:_MOST_VALIDATED]
+        schedule = warmup_cosine(train.learning_rate, steps // 20, steps)
         return start, Task(
             params=variables["params"],
             frozen={},
             extras={"batch_stats": variables["batch_stats"]},
-            optimizer=adamw(
-                warmup_cosine(train.learning_rate, steps // 20, steps), train.weight_decay
-            ),
+            optimizer=adamw(schedule, train.weight_decay),
+            learning_rate=lambda step, _: schedule(step),
             stages=[Stage("segmentation", steps, Objective(network), batches)],
             validate=functools.partial(_validate, network, held_out) if held_out else None,
             validate_every=train.validation_interval(len(films.frontal)),
@@ -96,7 +96,6 @@ class SegmenterSystem(System[Start]):
             summary="Outlines both lungs and the heart, and says what looks wrong with an image.",
             usage=_USAGE,
             data=provenance.data,
-            metrics=provenance.metrics,
             limits=["It is for frontal chest radiographs like those that it was trained on."],
         )
         variables, config = _variables(state), start.segmenter.config
@@ -108,6 +107,11 @@ class SegmenterSystem(System[Start]):
             write_json(run.path / "evaluation" / "metrics.json", {"images": len(films), **scores})
             figures = ", ".join(f"{name} {score:.3f}" for name, score in scores.items())
             say(f"On {len(films):,} test images: {figures}")
+
+    def scores(self, run: RunFolder) -> list[Score]:
+        figures = read_scores(run.path)
+        count = figures.pop("images", 0)
+        return [Score(name, {"value": x}, count, "test images") for name, x in figures.items()]
 
 
 def mean_dice(segmenter: Segmenter, films: list[Film]) -> dict[str, float]:

@@ -16,6 +16,7 @@ from agira_jax.core.training.machine.interrupts import StopRequest, on_request
 from agira_jax.core.training.records import checkpoints
 from agira_jax.core.training.records.metrics_log import MetricsLog
 from agira_jax.core.training.records.run_folder import RunFolder
+from agira_jax.core.training.records.trackers import Tracker
 from agira_jax.core.training.task import Metrics, TrainState
 from agira_jax.core.trees import named_leaves
 
@@ -23,7 +24,9 @@ from agira_jax.core.trees import named_leaves
 class Recorder:
     """Every host has one and checks the losses. Only the first host's writes."""
 
-    def __init__(self, run: RunFolder, step: int, notes: checkpoints.Notes, keep: int) -> None:
+    def __init__(
+        self, run: RunFolder, step: int, notes: checkpoints.Notes, keep: int, tracker: str = ""
+    ) -> None:
         self.notes = notes
         self._run, self._keep, self._saved = run, keep, step
         self._log: MetricsLog | None = None
@@ -31,6 +34,7 @@ class Recorder:
         self._writer = concurrent.futures.ThreadPoolExecutor(1)
         self._writing: concurrent.futures.Future[None] | None = None
         self._spare: TrainState | None = None
+        self._tracker = Tracker(tracker, run) if tracker and run.writes else None
 
     def __enter__(self) -> "Recorder":
         return self
@@ -39,6 +43,8 @@ class Recorder:
         self._writer.shutdown()
         if self._log:
             self._log.close()
+        if self._tracker:
+            self._tracker.close()
 
     def hold(self, step: int, metrics: Metrics) -> None:
         """Keeps a step's metrics on the device, so that the host need not wait for them."""
@@ -67,6 +73,8 @@ class Recorder:
                 f"cannot write the logs in {self._run.path}: {error.strerror}. The checkpoints are "
                 "intact. Free some space, and run the same command to resume."
             ) from error
+        if self._tracker:
+            self._tracker.log(step, values)
 
     def is_best(self, step: int, value: float) -> bool:
         """Notes a validation result. Returns whether it beats all before it."""

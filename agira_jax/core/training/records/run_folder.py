@@ -20,9 +20,12 @@ from agira_jax.core.training.machine.hosts import on_first_host
 # These change how a run is carried out, and not what it computes.
 MAY_DIFFER = frozenset(
     {"data.workers", "train.log_every", "train.checkpoint_every", "train.keep_checkpoints"}
-    | {"train.micro_batches", "train.remat"}
+    | {"train.micro_batches", "train.remat", "train.tracker"}
 )
-_RESULTS = ("checkpoints", "export", "metrics.jsonl", "tensorboard", "report.html", "evaluation")
+_RESULTS = (
+    *("checkpoints", "export", "metrics.jsonl", "tensorboard", "report.html", "evaluation"),
+    *("wandb.id", "mlflow.id"),
+)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Variants of a system, trained over several seeds and compared in one table."""

@@ -1,0 +1,103 @@
+"""Weights & Biases and MLflow. They work in a thread, so no fault or delay of theirs stops a run."""
+
+import contextlib
+import math
+import os
+import queue
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from agira_jax.core.config import flatten
+from agira_jax.core.console import warn
+from agira_jax.core.storage import replace_file
+from agira_jax.core.training.records.run_folder import RunFolder
+
+Send = Callable[[int, Mapping[str, float]], Any]
+
+_PATIENCE = 60  # seconds that the end of a run waits for its tracker
+_PROJECT = "agira-jax"
+
+
+class Tracker:
+    """Mirrors a run's log. The run folder keeps the tracker's id, for when the run resumes."""
+
+    def __init__(self, name: str, run: RunFolder) -> None:
+        self._name, self._run = name, run
+        self._rows: queue.SimpleQueue[tuple[int, dict[str, float]] | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._work, daemon=True)
+
+    def log(self, step: int, values: Mapping[str, float]) -> None:
+        """Queues a row."""
+        self._rows.put((step, {name: x for name, x in values.items() if math.isfinite(x)}))
+        if self._thread.ident is None:
+            self._thread.start()
+
+    def close(self) -> None:
+        """Sends what is queued."""
+        self._rows.put(None)
+        if self._thread.is_alive():
+            self._thread.join(_PATIENCE)
+        if self._thread.is_alive():
+            warn(f"{self._name} does not answer, and may lack some steps. metrics.jsonl has all.")
+
+    def _work(self) -> None:
+        try:
+            with {"wandb": _wandb, "mlflow": _mlflow}[self._name](self._run) as send:
+                for row in iter(self._rows.get, None):
+                    send(*row)
+        except ImportError:
+            warn(f"training goes on without {self._name}. To add it: pip install '.[{self._name}]'")
+        except Exception as error:  # Each has exceptions of its own, and those of its network.
+            warn(f"training goes on without {self._name}, which failed: {error}")
+
+
+def _kept_id(run: RunFolder, name: str, make: Callable[[], str]) -> str:
+    file = run.path / f"{name}.id"
+    if not file.exists():
+        replace_file(file, make().encode())
+    return file.read_text()
+
+
+@contextlib.contextmanager
+def _wandb(run: RunFolder) -> Iterator[Send]:
+    import wandb
+
+    tracked = wandb.init(
+        project=os.environ.get("WANDB_PROJECT", _PROJECT),
+        name=run.path.name,
+        id=_kept_id(run, "wandb", lambda: uuid.uuid4().hex),
+        resume="allow",
+        dir=run.path,
+        config=run.settings,
+        settings=wandb.Settings(console="off", login_timeout=10),
+    )
+    # Its own step may never go back, whereas a resumed run repeats a few.
+    tracked.define_metric("*", step_metric="step")
+    yield lambda step, values: tracked.log({"step": step, **values})
+    tracked.finish()
+
+
+@contextlib.contextmanager
+def _mlflow(run: RunFolder) -> Iterator[Send]:
+    from mlflow import MlflowClient
+    from mlflow.entities import Metric, Param
+
+    client, title = MlflowClient(), os.environ.get("MLFLOW_EXPERIMENT_NAME", _PROJECT)
+
+    def create() -> str:
+        known = client.get_experiment_by_name(title)
+        experiment = known.experiment_id if known else client.create_experiment(title)
+        made = client.create_run(experiment, run_name=run.path.name).info.run_id
+        client.log_batch(made, params=[Param(key, str(x)) for key, x in flatten(run.settings)])
+        return made
+
+    def send(step: int, values: Mapping[str, float]) -> None:
+        now = round(1000 * time.time())
+        client.log_batch(number, [Metric(name, x, now, step) for name, x in values.items()])
+
+    number = _kept_id(run, "mlflow", create)
+    yield send
+    client.set_terminated(number)

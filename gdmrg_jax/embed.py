@@ -1,0 +1,22 @@
+"""The `embed` command."""
+
+from collections.abc import Sequence
+
+from agira_jax.core.commands.embed import embed_parser, run_embed
+from agira_jax.core.commands.parser import run_command
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Writes the encoder's features of images and of their regions."""
+    flags = embed_parser("gdmrg").parse_intermixed_args(argv)
+
+    from agira_jax.core.training.machine.runtime import start_runtime
+    from gdmrg_jax.inference import load
+    from gdmrg_jax.portable import embedder
+
+    start_runtime(cluster=False)
+    return run_embed(flags, embedder(load(flags.model), flags.patches), {})
+
+
+if __name__ == "__main__":
+    run_command(main)
