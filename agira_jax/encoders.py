@@ -13,7 +13,7 @@ from jaxtyping import Float, Int
 from agira_jax.core.console import track
 from agira_jax.core.dataset.folder import REGIONS
 from agira_jax.core.errors import UserError
-from agira_jax.core.images.canvas import canvas_boxes, canvas_shape, centre_boxes, paste
+from agira_jax.core.images.canvas import any_canvas, canvas_boxes, centre_boxes, paste
 from agira_jax.core.images.films import equalised
 from agira_jax.core.images.inputs import Image, Images, image_list
 from agira_jax.core.images.reading import stored_pixels
@@ -211,7 +211,7 @@ class Encoders:
     def _tokens(self, pixels: list[np.ndarray], boxes: np.ndarray, size: int) -> jax.Array:
         shapes = np.array([image.shape for image in pixels])
         pixels = list(map(equalised, pixels)) if self._sizes.equalise else pixels
-        canvases, extents = paste(pixels, canvas_shape(shapes))
+        canvases, extents = paste(pixels, any_canvas(self._trained.stored_size))
         views = forward.cut_views(canvases, extents, canvas_boxes(boxes, shapes[:, None]), size)
         return forward.stem(self._network, self._params, views.reshape(-1, size, size))
 

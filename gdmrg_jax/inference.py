@@ -14,7 +14,7 @@ from agira_jax.core.config import Changes, change
 from agira_jax.core.console import warn
 from agira_jax.core.errors import UserError
 from agira_jax.core.exports.folder import Export, read_export
-from agira_jax.core.images.canvas import Canvases, canvas_shape
+from agira_jax.core.images.canvas import Canvases, any_canvas
 from agira_jax.core.images.inputs import Image, Images, image_list
 from agira_jax.core.images.reading import stored_pixels
 from agira_jax.core.spellings import finding_name
@@ -23,7 +23,7 @@ from gdmrg_jax.blueprint import SYSTEM, Blueprint
 from gdmrg_jax.data.study import INPUTS, Study, indication_tokens
 from gdmrg_jax.data.views import on_canvases, view_boxes
 from gdmrg_jax.decoding.generation import padded_batches
-from gdmrg_jax.decoding.writer import Decided, Writer
+from gdmrg_jax.decoding.writer import Decided, Seen, Writer
 from gdmrg_jax.labeler import BLANK, LABELS, POSITIVE, STATES
 from gdmrg_jax.labeler.sides import SIDES
 from gdmrg_jax.results import Finding, Result, Sentence
@@ -80,14 +80,17 @@ class Model:
           force: States to prompt the decoder with whatever the classifier says, such as
             `{"cardiomegaly": "positive"}`.
         """
-        forced, listed = parse_forced(force or {}, self.labels), image_list(images)
-        given = self._given(len(listed), laterals, priors, indications)
-        results: list[Result] = []
-        for at, real in self.batches(len(listed)):
-            pixels = self._read_all([listed[number] for number in at[:real]], len(at))
-            study = self._study({name: [each[n] for n in at] for name, each in given.items()})
-            results += self._generate(pixels, study, forced)[:real]
+        forced, results = parse_forced(force or {}, self.labels), []
+        for pixels, seen, real in self._see(images, laterals, priors, indications):
+            results += self._generate(pixels, seen, forced)[:real]
         return results
+
+    def probabilities(self, images: Images, **study: Any) -> Float[np.ndarray, "I C"]:
+        """The scores that `generate` would apply its thresholds to, without writing anything."""
+        batches = self._see(images, *(study.get(f"{name}s") for name in INPUTS))
+        return np.concatenate(
+            [self._decide(seen, {}).probabilities[:real] for _, seen, real in batches]
+        )
 
     def read(self, image: Image) -> UInt8[np.ndarray, "H W"]:
         """An image as the training data was stored."""
@@ -100,9 +103,19 @@ class Model:
 
     def canvases(self, pixels: Sequence[np.ndarray]) -> Canvases:
         """Images of any shapes, in the one shape that is compiled for."""
-        size = self.blueprint.stored_size
-        canvas = canvas_shape(np.array([[size, 2 * size], [2 * size, size]]))
-        return on_canvases(pixels, canvas, self.config.image)
+        return on_canvases(pixels, any_canvas(self.blueprint.stored_size), self.config.image)
+
+    def _see(self, images: Images, *lists: Any) -> Iterator[tuple[list[np.ndarray], Seen, int]]:
+        listed = image_list(images)
+        given = self._given(len(listed), *lists)
+        for at, real in self.batches(len(listed)):
+            pixels = self._read_all([listed[number] for number in at[:real]], len(at))
+            study = self._study({name: [each[n] for n in at] for name, each in given.items()})
+            yield pixels, self.writer.see(self.canvases(pixels), study), real
+
+    def _decide(self, seen: Seen, forced: Mapping[int, int]) -> Decided:
+        cuts = [np.nan if name in self._unfitted else self.thresholds[name] for name in self.labels]
+        return self.writer.decide(seen, np.array(cuts), forced)
 
     def _read_all(self, images: Sequence[Image], count: int) -> list[np.ndarray]:
         pixels = list(map(self.read, images))
@@ -148,12 +161,9 @@ class Model:
         return jax.eval_shape(self.writer.features, self.canvases([_BLANK])).shape[1:]
 
     def _generate(
-        self, pixels: list[np.ndarray], study: Study | None, forced: Mapping[int, int]
+        self, pixels: list[np.ndarray], seen: Seen, forced: Mapping[int, int]
     ) -> list[Result]:
-        writer, judge = self.writer, self.writer.judge
-        seen = writer.see(self.canvases(pixels), study)
-        cuts = [np.nan if n in self._unfitted else self.thresholds[n] for n in self.labels]
-        decided = writer.decide(seen, np.array(cuts), forced)
+        writer, judge, decided = self.writer, self.writer.judge, self._decide(seen, forced)
         texts, attention = writer.write(seen, decided)
         reports = [split_sentences(text) for text in texts]
         maps = writer.sentence_maps(seen, decided, reports)

@@ -23,9 +23,9 @@ class Features:
     """All that a label's logit is linear in: `start` + its weights · its `inputs`."""
 
     start: Float[np.ndarray, "N C"]  # the model's own logits
-    shared: Float[np.ndarray, "N (1+R)*E"]  # the embeddings of the image and of its regions
+    shared: Float[np.ndarray, "N shared"]  # the embeddings of the image and of its regions
     pooled: Float[np.ndarray, "N C E"]
-    gains: Float[np.ndarray, "C (2+R)*E"]  # what a head's weight is multiplied by in a logit
+    gains: Float[np.ndarray, "C inputs"]  # what a head's weight is multiplied by in a logit
 
     @classmethod
     def of(
@@ -52,7 +52,7 @@ class Features:
         """One label's features of some cases."""
         return np.hstack([self.shared[cases], self.pooled[cases, label]]) * self.gains[label]
 
-    def logits(self, weights: Float[np.ndarray, "C (2+R)*E"]) -> Float[np.ndarray, "N C"]:
+    def logits(self, weights: Float[np.ndarray, "C inputs"]) -> Float[np.ndarray, "N C"]:
         """What a model with these weights would give."""
         return self.start + np.column_stack([self.inputs(n) @ w for n, w in enumerate(weights)])
 
@@ -61,7 +61,7 @@ class Features:
 class Probe:
     """A label's probability in training is sigmoid(slope * logit + intercept)."""
 
-    weights: Float[np.ndarray, "C (2+R)*E"]
+    weights: Float[np.ndarray, "C inputs"]
     slopes: Float[np.ndarray, " C"]
     intercepts: Float[np.ndarray, " C"]
 

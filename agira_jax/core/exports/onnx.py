@@ -113,6 +113,13 @@ def _max_pool(x: Any, window_dimensions: Any, window_strides: Any, padding: Any,
         if size > 1:
             starts = np.arange(-before, length + after - size + 1, stride, np.int32)
             rows = ((starts + offset).clip(0, length - 1) for offset in range(size))
-            x = functools.reduce(jax.lax.max, [jax.lax.index_take(x, (r,), (axis,)) for r in rows])
-            x = jax.lax.transpose(x, (*range(1, axis + 1), 0, *range(axis + 1, x.ndim)))
+            others = tuple(other for other in range(x.ndim) if other != axis)
+            take = functools.partial(
+                jax.lax.gather,
+                x,
+                dimension_numbers=jax.lax.GatherDimensionNumbers(others, (axis,), (axis,)),
+                slice_sizes=(*x.shape[:axis], 1, *x.shape[axis + 1 :]),
+                mode="promise_in_bounds",
+            )
+            x = functools.reduce(jax.lax.max, [take(each[:, None]) for each in rows])
     return x

@@ -33,6 +33,11 @@ def canvas_shape(shapes: Int[np.ndarray, "N 2"]) -> tuple[int, int]:
     return int(height), int(width)
 
 
+def any_canvas(size: int) -> tuple[int, int]:
+    """The canvas that holds every image whose short side is at most `size`."""
+    return canvas_shape(np.array([[size, 2 * size], [2 * size, size]]))
+
+
 def paste(
     images: Sequence[UInt8[np.ndarray, "_ _"] | None], shape: tuple[int, int]
 ) -> tuple[UInt8[np.ndarray, "N Y X"], Int[np.ndarray, "N 2"]]:

@@ -10,7 +10,7 @@ from jaxtyping import Float, Shaped, UInt8
 from PIL import Image, ImageColor, ImageDraw
 from scipy import ndimage
 
-from agira_jax.core.images.masks import Mask, resize_mask
+from agira_jax.core.images.masks import Mask
 from agira_jax.core.storage import replace_file
 
 Corners = Sequence[float]  # x0, y0, x1, y1, as fractions of the image's width and height
@@ -20,6 +20,7 @@ REGION_COLOURS = {"right_lung": "#56b4e9", "heart": "#e78ac3", "left_lung": "#e6
 HEAT_COLOURS = "plasma"
 _BOX_COLOUR = (0, 230, 160)
 _HEAT_OPACITY = 0.6
+_SMOOTH = Image.Resampling.BICUBIC
 
 
 def overlay(
@@ -54,12 +55,22 @@ def outlined(
     image: Shaped[np.ndarray, "height width"], masks: Mapping[str, Mask], size: int = 512
 ) -> UInt8[np.ndarray, "height width 3"]:
     """Draws an image with each region tinted and its edge marked."""
-    picture = overlay(image, size=size).astype(np.float32)
+    picture = Image.fromarray(overlay(image, size=size))
+    layer = outline_layer(masks, image.shape, size)
+    picture.paste(layer, mask=layer)
+    return np.asarray(picture)
+
+
+def outline_layer(masks: Mapping[str, Mask], shape: Sequence[int], size: int) -> Image.Image:
+    """The regions of an image of this shape, on a clear ground whose long side is `size`."""
+    height, width = (max(1, round(side * size / max(shape))) for side in shape)
+    layer = np.zeros((height, width, 4), np.uint8)
     for region, mask in masks.items():
-        inside = resize_mask(mask, picture.shape[:2])
-        opacity = np.where(ndimage.binary_erosion(inside, iterations=2), 0.15, inside)[..., None]
-        picture += opacity * (ImageColor.getrgb(REGION_COLOURS[region]) - picture)
-    return picture.astype(np.uint8)
+        smooth = Image.fromarray(mask.astype(np.uint8) * 255).resize((width, height), _SMOOTH)
+        inside = np.asarray(smooth) > 127
+        layer[inside] = (*ImageColor.getrgb(REGION_COLOURS[region]), 255)
+        layer[ndimage.binary_erosion(inside, iterations=2), 3] = 30
+    return Image.fromarray(layer)
 
 
 def captioned_sheet(

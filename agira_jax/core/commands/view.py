@@ -1,0 +1,91 @@
+"""The `view` command, which both systems offer."""
+
+import contextlib
+import importlib
+import logging
+import secrets
+import socket
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from agira_jax.core.commands.parser import make_parser
+from agira_jax.core.console import say
+from agira_jax.core.errors import UserError
+from agira_jax.core.storage import read_description
+
+_PORTS = {"agira": 7860, "gdmrg": 7861}
+
+
+def run_view(name: str, argv: Sequence[str] | None) -> None:
+    """Serves the page of `python -m NAME_jax.view` until it is interrupted."""
+    parser = make_parser(
+        f"{name}_jax.view",
+        "Serve a page, to this machine only, that shows a model's answers. Not for diagnosis.",
+        "--model=runs/first/export --data=data/mine",
+    )
+    add = parser.add_argument
+    add("--model", metavar="EXPORT", help="(default: the latest finished run under runs/)")
+    add("--data", metavar="DIR", help="a data set to go through")
+    add(
+        "--port", type=int, default=_PORTS[name], metavar="N", help="(default: %(default)s; 0: any)"
+    )
+    add("--verdicts", type=Path, metavar="FILE.csv", help="(default: under verdicts/)")
+    add("--private", action="store_true", help="keep out this machine's other users, by a key")
+    flags = parser.parse_args(argv)
+    try:
+        from werkzeug.serving import make_server
+
+        importlib.import_module("flask")
+    except ImportError:
+        raise UserError("the page needs the viewer extra: run pip install '.[viewer]'") from None
+
+    from agira_jax.core.dataset.folder import Dataset
+    from agira_jax.core.exports.folder import describe_export
+    from agira_jax.core.training.machine.runtime import start_runtime
+    from agira_jax.core.viewer.app import make_app
+    from agira_jax.core.viewer.session import Session
+
+    model, dataset = flags.model or latest_run(name), flags.data and Dataset.open(flags.data)
+    describe_export(model)  # A mistyped path ends the command before an address is printed.
+    session, key = Session(name), secrets.token_urlsafe(16) * flags.private
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+
+    def load() -> Any:
+        start_runtime(cluster=False)
+        return importlib.import_module(f"{name}_jax.viewing.panel").load_panel(
+            model, dataset or None
+        )
+
+    with _listening(flags.port) as listener:
+        host, port = listener.getsockname()
+        server = make_server(host, port, make_app(session, key), True, fd=listener.fileno())
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        print(f"http://{host}:{port}/" + f"?key={key}" * flags.private, flush=True)
+        try:
+            session.start(load, flags.verdicts)
+            say(f"Showing {model}. Ctrl-C stops it, and no upload is kept.")
+            with contextlib.suppress(KeyboardInterrupt):
+                threading.Event().wait()
+        finally:
+            server.shutdown()
+
+
+def latest_run(name: str) -> str:
+    """The newest export of this system under runs/."""
+    configs = Path("runs").glob("*/export/config.json")
+    own = [file for file in configs if read_description(file).get("system") == name]
+    if not own:
+        raise UserError(
+            f"runs/ holds no finished run of {name}. Pass --model=EXPORT, or train the demo: "
+            f"python -m {name}_jax.train --config=configs/{name}.py"
+        )
+    return str(max(own, key=lambda file: file.stat().st_mtime).parent)
+
+
+def _listening(port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except (OSError, OverflowError) as error:
+        raise UserError(f"cannot listen on port {port}: {error}. Name another --port.") from None

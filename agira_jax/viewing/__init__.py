@@ -1,0 +1,1 @@
+"""AGIRA's part of the page."""

@@ -1,0 +1,1 @@
+"""GDMRG's part of the page."""
