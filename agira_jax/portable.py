@@ -34,8 +34,8 @@ def onnx_files(trained: Trained) -> dict[str, bytes]:
         for name, (encode, rows) in _encoders(trained).items()
     } | onnx.notes(
         images=onnx.image_steps(trained.stored_size, sizes.equalise, view, sizes.image_size),
-        tokens=f"int32 [batch, {sizes.text_length}]: [CLS], BERT's {case} word pieces by vocab.txt, "
-        "[SEP], then zeros. A longer text is cut before [SEP].",
+        tokens=f"int32 [batch, {sizes.text_length}]: [CLS], BERT's {case} word pieces by "
+        "vocab.txt, [SEP], then zeros. A longer text is cut before [SEP].",
         lengths="int32 [batch]: the tokens of each text, with [CLS] and [SEP].",
         embeddings="Unit rows, as embed_images and embed_texts give them.",
     )

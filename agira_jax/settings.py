@@ -160,7 +160,7 @@ class Settings:
             require("data.crop_jitter", not data.crop_jitter, f"0 {why}")
             limits = data.augmentation
             require("data.augmentation", not limits.warps, f"without a warp {why}")
-            usable = data.stem_copies or not (limits.brightness or limits.contrast)
+            usable = bool(data.stem_copies) or not (limits.brightness or limits.contrast)
             require("data.augmentation", usable, f"all 0 {why}, unless data.stem_copies is set")
         usable = model.crops == "segmenter" or not model.segmenter
         require("model.crops", usable, "segmenter where model.segmenter is set")

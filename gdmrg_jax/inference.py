@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import UInt8
+from jaxtyping import Float, UInt8
 
 from agira_jax.core.config import Changes, change
 from agira_jax.core.console import warn
@@ -143,7 +143,8 @@ class Model:
     def _study(self, given: Mapping[str, list[Any]]) -> Study | None:
         if not given:
             return None
-        count, parts = len(next(iter(given.values()))), {}
+        count = len(next(iter(given.values())))
+        parts: dict[str, Any] = {}
         shown = [[x is not None for x in given.get(name, [None] * count)] for name in INPUTS]
         for name, values in given.items():
             if name == "indication":

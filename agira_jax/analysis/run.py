@@ -92,7 +92,7 @@ def _with_masks(
     dataset: Dataset, rows: np.ndarray, settings: AnalysisSettings
 ) -> tuple[Dataset, int]:
     """The data set with the masks that its cases lack, and how many have a model-made one."""
-    made = dataset.model_masks.any(1)
+    made = np.asarray(dataset.model_masks.any(1))
     lacking = rows[np.isnan(dataset.region_boxes[rows]).any((1, 2))]
     if settings.segment and len(lacking):
         from agira_jax.core.anatomy.datasets import Outlined

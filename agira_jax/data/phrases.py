@@ -139,7 +139,7 @@ class PhraseTable:
         true, denied = in_report(stated & whole), in_report(~stated & whole)
         doubtful = in_report(stated & (shares >= _DOUBTFUL) & ~elsewhere)
         places = in_report(
-            (stated & whole)[..., None] & np.where(own.any(1)[:, None], shared, regions)
+            (stated & whole)[..., None] & np.where(own.any(1, keepdims=True), shared, regions)
         )
         truths = np.select([true, denied, doubtful], [1, 0, UNKNOWN], 0).astype(np.int8)
         return truths, np.where(places.any(2, keepdims=True), places, own)

@@ -80,8 +80,8 @@ def sample_reports(
 ) -> Int[Array, "B K T"]:
     """As `write_reports`, by sampling. Samples share no past, so each is a row of its own."""
     count, slots = config.candidates - 1, prompts.shape[1] + config.max_tokens
-    inputs = jax.tree.map(lambda x: jnp.repeat(x, count, 0), (fused, prompts, added))
-    step, history, first = _start(decoder, params, *inputs[:2], forbidden, config, inputs[2], 1)
+    fused, prompts, added = jax.tree.map(lambda x: jnp.repeat(x, count, 0), (fused, prompts, added))
+    step, history, first = _start(decoder, params, fused, prompts, forbidden, config, added, 1)
 
     def in_rows(history: _History, tokens: Array, _: Array, index: Array) -> tuple[Array, Any]:
         rows = tokens.reshape(-1, 1)

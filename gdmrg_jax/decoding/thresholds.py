@@ -87,5 +87,5 @@ def without_diseases(
     """The same states with each disease denied, for guidance to contrast with."""
     present = np.isin(states, (POSITIVE, UNCERTAIN)) & labels.diseases
     healthy = np.where(present, NEGATIVE, states)
-    healthy[present.any(1)[:, None] & labels.no_finding] = POSITIVE
+    healthy[present.any(1, keepdims=True) & labels.no_finding] = POSITIVE
     return healthy

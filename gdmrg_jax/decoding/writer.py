@@ -22,9 +22,9 @@ from gdmrg_jax.decoding.thresholds import (
     positive_probabilities,
     without_diseases,
 )
-from gdmrg_jax.labeler import POSITIVE, load_labeler
+from gdmrg_jax.labeler import POSITIVE
 from gdmrg_jax.labeler.comparisons import without_comparisons
-from gdmrg_jax.labeler.own import for_labels
+from gdmrg_jax.labeler.own import quiet_rules
 from gdmrg_jax.model.classifier import Diagnosis
 
 _PRIOR = INPUTS.index("prior")
@@ -59,7 +59,7 @@ class Writer:
     def judge(self) -> Judge:
         """It reads with the rules, which every installation has."""
         labels = self.blueprint.labels
-        return Judge(for_labels(load_labeler(), labels.names), labels)
+        return Judge(quiet_rules(labels.names), labels)
 
     def features(self, views: Any) -> Any:
         """Patch features, of canvases or as they were stored."""

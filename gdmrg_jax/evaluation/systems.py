@@ -48,7 +48,8 @@ def reports_of(source: Source, dataset: Dataset, cases: pd.DataFrame, options: O
         return Reports(path.name, given, {"predictions": path.name})
     say(f"Writing {len(cases):,} reports")
     inputs = [name for name in getattr(source, "inputs", ()) if name not in options.without]
-    found, results = companions(dataset, cases.index), {}
+    found = companions(dataset, cases.index)
+    results: dict[int, Any] = {}
     for start in track(range(0, len(cases), _CHUNK), "Writing reports"):
         rows = cases.index[start : start + _CHUNK]
         more = study_inputs(dataset, found[start : start + _CHUNK], inputs)

@@ -99,7 +99,7 @@ def tables(metrics: Mapping[str, Any]) -> Iterator[Table]:
 
 def headlines(scores: Mapping[str, Any]) -> dict[str, Any]:
     """The figures that a paper's table or a model card gives, of metrics or of their draws."""
-    found = {}
+    found: dict[str, Any] = {}
     for protocol, text in list(scores.get("text", {}).items())[-1:]:
         found |= {f"{_title(n)} ({protocol})": text[n] for n in ("bleu_4", "rouge_l", "cider")}
     for key, against in (("clinical", "reports"), ("data_set_labels", "labels")):

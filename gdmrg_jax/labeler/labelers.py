@@ -32,12 +32,14 @@ class RuleLabeler:
     """`label_report` over many reports."""
 
     name: str = "rules"
+    warns: bool = True  # of reports that are not in English
 
     def __call__(self, texts: Sequence[str]) -> Int8[np.ndarray, "reports 18"]:
         unique = list(dict.fromkeys(texts))
         shown = track(unique, "Labelling reports") if len(unique) > _WORTH_A_BAR else unique
         found = {text: report_states(text) for text in shown}
-        warn_of_languages([found[text] is None for text in texts])
+        if self.warns:
+            warn_of_languages([found[text] is None for text in texts])
         states = [found[text] or [BLANK] * len(LABELS) for text in texts]
         return np.array(states, np.int8).reshape(-1, len(LABELS))
 

@@ -8,7 +8,7 @@ from jaxtyping import Int8
 
 from agira_jax.core.text.reports import parse_report, split_sentences
 from agira_jax.core.text.statements import content_words, statements, stems
-from gdmrg_jax.labeler.labelers import Labeler
+from gdmrg_jax.labeler.labelers import Labeler, RuleLabeler
 from gdmrg_jax.labeler.names import BLANK, LABELS, NEGATIVE, POSITIVE, SYNONYMS
 
 
@@ -37,6 +37,11 @@ class OwnLabeler:
 def for_labels(base: Labeler, labels: Sequence[str]) -> Labeler:
     """A labeler whose columns are these labels."""
     return base if tuple(labels) == LABELS else OwnLabeler(base, tuple(labels))
+
+
+def quiet_rules(labels: Sequence[str]) -> Labeler:
+    """For single sentences and a model's drafts, of whose language nobody needs a warning."""
+    return for_labels(RuleLabeler(warns=False), labels)
 
 
 def _by_name(label: str, text: str) -> int:

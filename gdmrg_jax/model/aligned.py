@@ -80,6 +80,8 @@ def read_aligned(name: str) -> tuple[Loaded, dict[str, Any]] | None:
     if not isinstance(image, VitShape):  # Its sensors lie in a block on top, which is left out.
         return Loaded(image, params["image"]["backbone"]), view
     own = {key: value for key, value in sizes.items() if key not in ("image", "text")}
-    kept = {key: params[key] for key in ("image", "image_head", "patch_head") if key in params}
+    kept = {
+        key: part for key, part in params.items() if key in ("image", "image_head", "patch_head")
+    }
     kept["state"] = params["view_embedding"][0] + params["time_embedding"][0]
     return Loaded(AlignedShape(image, **own), {"params": kept}), view

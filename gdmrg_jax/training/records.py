@@ -15,9 +15,9 @@ from gdmrg_jax.data.corpus import Corpus, Targets
 from gdmrg_jax.data.labels import training_states
 from gdmrg_jax.data.packing import choose_rooms
 from gdmrg_jax.data.study import INPUTS, companions, history, indication_tokens, marks, present
-from gdmrg_jax.labeler import Labeler, load_labeler
+from gdmrg_jax.labeler import Labeler
 from gdmrg_jax.labeler.comparisons import without_comparisons
-from gdmrg_jax.labeler.own import for_labels
+from gdmrg_jax.labeler.own import quiet_rules
 from gdmrg_jax.labeler.sides import read_sides
 
 
@@ -94,6 +94,4 @@ class Records:
 
     def _sides(self, texts: list[str]) -> np.ndarray:
         names = self.corpus.labels.names
-        return remembered(
-            lambda: read_sides(texts, for_labels(load_labeler(), names)), texts, names
-        )
+        return remembered(lambda: read_sides(texts, quiet_rules(names)), texts, names)

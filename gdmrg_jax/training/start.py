@@ -72,7 +72,7 @@ def initial_model(
     given, but for what a pretrained export dictates.
     """
     found = companions(dataset, corpus.rows)
-    had = zip(INPUTS, present(found).any(0), strict=True)
+    had = zip(INPUTS, present(found).sum(0), strict=True)
     inputs = tuple(name for name, given in had if given and getattr(config.study, name))
     if config.init_from:
         blueprint, loaded = _from_export(config, corpus, dataset.size, inputs)

@@ -26,7 +26,8 @@ def segment_files(
 ) -> list[Record]:
     """Writes into `out`, and returns the rows of its table, which `prepare table` reads."""
     files = find_images(paths)
-    folder, results = claim_output(out, overwrite, [TABLE, *REGIONS, "overlays"]), []
+    folder = claim_output(out, overwrite, [TABLE, *REGIONS, "overlays"])
+    results: list[Record] = []
     for records, images in read_in_chunks(files, lambda file: stored_pixels(file, MAX_PIXELS), 8):
         readings = segmenter.read(images.values())
         for (number, pixels), reading in zip(images.items(), readings, strict=True):

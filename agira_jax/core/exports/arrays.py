@@ -4,6 +4,7 @@ import shutil
 import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import filelock
 import numpy as np
@@ -34,7 +35,7 @@ def write_rows(
     try:
         with filelock.FileLock(work / ".lock", timeout=0):
             layouts = _fill(work, identity, count, compute)
-            items = np.fromfile(work / "items", layouts.pop("items")["descr"]) if count else []
+            items: Any = np.fromfile(work / "items", layouts.pop("items")["descr"]) if count else []
             _join(work, layouts, finish(np.asarray(items, int)), out)
     except filelock.Timeout:
         raise UserError(f"another process is writing {out}; wait, or name another --out") from None

@@ -37,8 +37,8 @@ class Score(NamedTuple):
 
     name: str
     figure: Mapping[str, float | None]  # `value`, and perhaps `low`, `high` and `chance`
-    count: int
-    cases: str
+    cases: int
+    kind: str
 
 
 @dataclasses.dataclass(frozen=True)

@@ -36,7 +36,7 @@ def image_steps(stored_size: int, equalise: bool, view: str, side: int) -> list[
         f"If its short side exceeds {stored_size} pixels, shrink it to that (Pillow's bicubic).",
         *[ranks] * equalise,
         f"Resize {view} to {side} x {side} (Pillow's bicubic, on floats).",
-        f"Divide by 255, and clip to [0, 1]: float32 [batch, {side}, {side}]. The model normalises.",
+        f"Divide by 255, and clip to [0, 1]: float32 [batch, {side}, {side}]. That is all.",
     ]
 
 
@@ -111,7 +111,7 @@ def _max_pool(x: Any, window_dimensions: Any, window_strides: Any, padding: Any,
     windows = zip(x.shape, window_dimensions, window_strides, padding, strict=True)
     for axis, (length, size, stride, (before, after)) in enumerate(windows):
         if size > 1:
-            starts = np.arange(-before, length + after - size + 1, stride, np.int32)
+            starts = np.arange(-before, length + after - size + 1, stride, dtype=np.int32)
             rows = ((starts + offset).clip(0, length - 1) for offset in range(size))
             others = tuple(other for other in range(x.ndim) if other != axis)
             take = functools.partial(

@@ -100,9 +100,9 @@ def _read(clause: str) -> Iterator[Statement]:
         head, rest = clause[: after.start()], clause[after.end() :]
         denied, *resumed = _RESUMES.split(rest, 1)
         # "The heart is not enlarged" denies an enlarged heart. "The lungs show no" states nothing.
-        subject = _SUBJECT.search(head)
-        yield from _stated(head[: subject.start()] if subject else head)
-        yield from _denied(subject[0] + denied if subject and after[0] == "not" else denied)
+        said_of = _SUBJECT.search(head)
+        yield from _stated(head[: said_of.start()] if said_of else head)
+        yield from _denied(said_of[0] + denied if said_of and after[0] == "not" else denied)
         yield from _read(resumed[0]) if resumed else ()
     else:
         yield from _stated(clause)

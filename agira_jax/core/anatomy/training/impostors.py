@@ -14,7 +14,8 @@ def lateral(rng: np.random.Generator, frontal: Grey, phantom: Grey) -> Grey:
     mixture = rng.random()
     real = mixture * lungs[0] + (1 - mixture) * lungs[1]
     real += rng.uniform(0, 0.5) * blob(0, -0.45, 0.6, rng.uniform(0.15, 0.3), 1) * (1 - real)
-    real += rng.uniform(0, 0.6) * blob(-0.2, 0.15, *rng.uniform(0.12, 0.25, 2), 0.5) * (1 - real)
+    density, (across, down) = rng.uniform(0, 0.6), rng.uniform(0.12, 0.25, 2)
+    real += density * blob(-0.2, 0.15, across, down, 0.5) * (1 - real)
     width = rng.uniform(0.3, 0.55)
     real *= blob(rng.normal(0, 0.04), rng.uniform(0, 0.3), width, rng.uniform(0.6, 1.2), 0.15)
     share = rng.choice([0.0, rng.random(), 1.0], p=[0.3, 0.5, 0.2])
@@ -35,7 +36,8 @@ def other(rng: np.random.Generator, frontal: Grey) -> Grey:
     if kind == 3:
         side = round(len(frontal) * rng.uniform(0.15, 0.35))
         top, left = rng.integers(len(frontal) - side, size=2)
-        return np.rot90(resized(frontal[top : top + side, left : left + side]), rng.integers(4))
+        part = resized(frontal[top : top + side, left : left + side])
+        return np.rot90(part, int(rng.integers(4)))
     tiles = resized(frontal).reshape(4, SIDE // 4, 4, SIDE // 4).swapaxes(1, 2)
     tiles = rng.permutation(tiles.reshape(16, SIDE // 4, SIDE // 4))
     return tiles.reshape(4, 4, SIDE // 4, -1).swapaxes(1, 2).reshape(SIDE, SIDE)
@@ -69,9 +71,10 @@ def _slice(rng: np.random.Generator) -> Grey:
     if rng.random() < 0.7:
         air = rng.uniform(0, 0.25) + 0.15 * np.maximum(field(rng, 48) - 0.7, 0)
         for side in (-1, 1):
-            reach = rng.uniform([0.3, 0.6], [0.45, 0.85]) * (width, height)
-            grey += blob(side * 0.45 * width, 0, *reach, 0.04) * (air - grey)
-        heart = blob(0.03, -0.25 * height, *rng.uniform(0.06, 0.18, 2), 0.05)
+            across, down = rng.uniform([0.3, 0.6], [0.45, 0.85]) * (width, height)
+            grey += blob(side * 0.45 * width, 0, across, down, 0.04) * (air - grey)
+        across, down = rng.uniform(0.06, 0.18, 2)
+        heart = blob(0.03, -0.25 * height, across, down, 0.05)
         grey += heart * (rng.uniform(0.5, 0.9) - grey)
     grey += blob(0, 0.5 * height, 0.055, 0.06, 0.1) * (1 - grey)
     return grey * body

@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw
 
 from agira_jax.core.anatomy.network import SIDE
 
+Whole = int | np.integer
 Grey = Float[np.ndarray, "S S"]
 Labels = UInt8[np.ndarray, "S S"]  # 0, or 1 + the index in `REGIONS`
 
@@ -18,13 +19,13 @@ DOWN, ACROSS = (np.indices((SIDE, SIDE), np.float32) + 0.5) / SIDE - 0.5
 _AXIS = ACROSS[0]
 
 
-def resized(grey: Grey, side: int = SIDE) -> Grey:
+def resized(grey: Grey, side: Whole = SIDE) -> Grey:
     """A square copy, by bicubic filtering."""
     picture = Image.fromarray(np.ascontiguousarray(grey, np.float32))
-    return np.array(picture.resize((side, side), Image.Resampling.BICUBIC))
+    return np.array(picture.resize((int(side), int(side)), Image.Resampling.BICUBIC))
 
 
-def field(rng: np.random.Generator, cells: int) -> Grey:
+def field(rng: np.random.Generator, cells: Whole) -> Grey:
     """Smooth noise of about unit spread."""
     return resized(rng.standard_normal((cells, cells), np.float32))
 
@@ -58,7 +59,7 @@ def diseased(rng: np.random.Generator, grey: Grey) -> Grey:
     """Opacities, which do not move a lung's outline."""
     white = np.sort(grey[SIDE // 2 :: 8, ::8], None)[-32]
     for _ in range(rng.integers(1, 4)):
-        cloud = blob(*rng.uniform(-0.3, 0.3, 2), *rng.uniform(0.07, 0.3, 2), rng.uniform(0.5, 1.5))
+        cloud = blob(*rng.uniform([-0.3, -0.3, 0.07, 0.07, 0.5], [0.3, 0.3, 0.3, 0.3, 1.5]))
         cloud *= np.clip(rng.uniform(0.25, 0.7) + 0.1 * field(rng, rng.integers(8, 40)), 0, 0.85)
         grey = grey + cloud * np.maximum(white - grey, 0)
     return grey
@@ -77,7 +78,7 @@ def exposed(rng: np.random.Generator, grey: Grey) -> UInt8[np.ndarray, "S S"]:
         grey = grey * np.maximum(1 - shade - rng.uniform(0, 0.4) * (0.5 - DOWN), 0)
     grey = grey + rng.uniform(0, 0.08) * field(rng, 3)
     levels = np.cumsum([0, *np.exp(rng.normal(0, 0.45, 5))])
-    knots = np.linspace(*rng.uniform([-0.2, 0.95], [0.12, 1.3]), 6)
+    knots = np.linspace(rng.uniform(-0.2, 0.12), rng.uniform(0.95, 1.3), 6)
     curve = np.interp(np.linspace(-0.5, 1.5, 512), knots, levels / levels[-1]).astype(np.float32)
     grey = curve.take((256 * grey + 128).astype(np.int32), mode="clip")
     if rng.random() < 0.15:
@@ -89,8 +90,8 @@ def exposed(rng: np.random.Generator, grey: Grey) -> UInt8[np.ndarray, "S S"]:
     for _ in range(rng.integers(1, 5) if rng.random() < 0.35 else 0):
         corner, shade = rng.uniform(-20, SIDE, 2), int(rng.integers(150, 256))
         if rng.random() < 0.5:
-            ends = np.sort(rng.uniform(0, 360, 2))
-            draw.arc([*corner, *(corner + rng.uniform(20, 90, 2))], *ends, shade)
+            start, end = np.sort(rng.uniform(0, 360, 2))
+            draw.arc([*corner, *(corner + rng.uniform(20, 90, 2))], start, end, shade)
         else:
             draw.rounded_rectangle([*corner, *(corner + rng.uniform(2, 13, 2))], 3, shade)
     return np.asarray(picture)

@@ -1,4 +1,4 @@
-"""Weights & Biases and MLflow. They work in a thread, so no fault or delay of theirs stops a run."""
+"""Weights & Biases and MLflow. They work in a thread, so that no fault of theirs stops a run."""
 
 import contextlib
 import math
