@@ -7,6 +7,8 @@ from hypothesis import settings
 from agira_jax.core.nn.cpu import choose_kernels
 from tests.commands import train_agira
 
+pytest_plugins = ["tests.gdmrg.own_table"]
+
 # Tests and their subprocesses share compiled programs, and leave the user's own cache alone.
 os.environ.setdefault(
     "AGIRA_CACHE", str(Path(__file__).resolve().parents[1] / ".pytest_cache/agira")
@@ -23,7 +25,7 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Gives one worker each file, and all the files that share a trained run, to train it once."""
-    shared = {"agira_demo", "run_config", "unbroken"}
+    shared = {"agira_demo", "run_config", "unbroken", "phrase_run", "own_run"}
     groups = {item.path: name for item in items for name in shared & set(item.fixturenames)}
     for item in items:
         item.add_marker(pytest.mark.xdist_group(groups.get(item.path, item.path.stem)))

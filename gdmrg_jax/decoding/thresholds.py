@@ -76,8 +76,8 @@ def choose_states(
     for label, state in forced.items():
         states[:, label] = state
     if exclusive_no_finding and not labels.no_finding[list(forced)].any():
-        diseased = np.isin(states[:, labels.diseases], (POSITIVE, UNCERTAIN)).any(1)
-        states[diseased[:, None] & labels.no_finding] = BLANK
+        diseased = np.isin(states[:, labels.diseases], (POSITIVE, UNCERTAIN))
+        states[diseased.any(1, keepdims=True) & labels.no_finding] = BLANK
     return states.astype(np.int32)
 
 

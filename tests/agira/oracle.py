@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from agira_jax.calibration import Calibration
 from agira_jax.data.crops import crop_boxes
 from agira_jax.embeddings import ImageEncoding, TextEncoding, score
+from agira_jax.findings import Findings
 
 LUNG = ("pleural effusion", "consolidation", "pneumothorax")
 SIDED = [f"{side} {finding}" for side in ("left", "right") for finding in LUNG]
@@ -26,10 +28,15 @@ class Oracle:
     """
 
     temperature = 0.1
+    maps_are_probabilities = False
 
     def __init__(self, dataset, name="oracle", anatomy_weight=0.5, noise=0.3):
         self.folder, self.fingerprint = Path(name), f"{name} {anatomy_weight} {noise}"
-        self.anatomy_weight, self.settings, self._noise = anatomy_weight, {"noise": noise}, noise
+        self.anatomy_weight, self.settings, self._noise = (
+            anatomy_weight,
+            {"model": {"crops": "priors"}},
+            noise,
+        )
         self._dataset, self.seen = dataset, collections.Counter()
         self._rows = {dataset.pixels(row).tobytes(): row for row in range(len(dataset))}
         self._rows |= {text: row for row, text in enumerate(dataset.manifest["report"])}
@@ -83,6 +90,25 @@ class Oracle:
     def encode_prompts(self, ensembles):
         texts = self.encode_texts([text for ensemble in ensembles for text in ensemble])
         return texts.averaged([len(ensemble) for ensemble in ensembles])
+
+    def encode_findings(self, prompts):
+        sides = [side for each in prompts for side in (each.present, each.absent)]
+        return Findings(self.encode_prompts(sides), None)
+
+    def calibration(self, finding, prompts=None):
+        return Calibration()
+
+    def heatmaps(self, images, prompts):
+        """Each peaks in the middle of a box of its finding, if there is one."""
+        maps = np.zeros((len(images), len(prompts), GRID, GRID), np.float32)
+        for own, image in zip(maps, images, strict=True):
+            for label, x0, y0, x1, y1 in self._dataset.lesion_boxes(self._rows[image.tobytes()]):
+                asked = [each.present[0] == f"{label}." for each in prompts]
+                own[asked, int(GRID * (y0 + y1) / 2), int(GRID * (x0 + x1) / 2)] = 1
+        return maps
+
+    def find_boxes(self, images):
+        return self.crop_boxes([image.shape for image in images])
 
     def scores(self, images, texts):
         return score(images, texts, self.anatomy_weight)

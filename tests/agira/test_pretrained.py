@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import json
 
 import flax.serialization
 import flax.traverse_util
@@ -273,3 +274,41 @@ def test_alta_import(cxr_bert, tmp_path, capsys):
         x = x + adapter.attn_adapter(x)
         x = layer.output(layer.intermediate(x), x) + 0.5 * adapter.mlp_adapter(x)
     close(model.embed_texts(["There is no pneumonia"]), unit(bert.cls_projection_head(x[:, 0])))
+
+
+def check_vit(name, model, side, tolerance):
+    shape, variables, _ = load_backbone(name)
+    images = np.random.default_rng(0).random((2, side, side), np.float32)
+    pixels = torch.tensor((images[..., None] - shape.mean) / shape.std).permute(0, 3, 1, 2).float()
+    with torch.no_grad():
+        expected = model.eval()(pixels).last_hidden_state
+    patches, pooled = jax.jit(shape.module(np.float32, False).apply)(variables, images)
+    close(pooled, expected[:, 0], tolerance)
+    close(patches.reshape(2, -1, shape.width), expected[:, 1 + shape.registers :], tolerance)
+    return shape
+
+
+@pytest.mark.parametrize("kind", ["Dinov2", "Dinov2WithRegisters"])
+def test_dinov2_with_its_own_preprocessing_and_a_resized_position_table(kind, tmp_path):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 2}
+    config = getattr(transformers, f"{kind}Config")(image_size=70, patch_size=14, **sizes)
+    model = getattr(transformers, f"{kind}Model")(config)
+    for weight in model.parameters():
+        weight.data += 0.2 * torch.randn_like(weight)
+    model.save_pretrained(tmp_path)
+    own = {
+        "image_mean": [0.53] * 3,
+        "image_std": [0.26] * 3,
+        "crop_size": {"height": 42, "width": 42},
+    }
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(own))
+    shape = check_vit(str(tmp_path), model, 42, 2e-5)
+    assert (shape.own_side, shape.mean, shape.std) == (42, (0.53,) * 3, (0.26,) * 3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["facebook/dinov2-small", "google/vit-base-patch16-224"])
+def test_the_genuine_backbones(name):
+    folder = locate(name).folder
+    check_vit(name, transformers.AutoModel.from_pretrained(folder), 224, FULL_SIZE)

@@ -47,7 +47,7 @@ def _step(options: case.Options, precision: str) -> dict[str, Any]:
             "train.steps": 10_000,
             "loss.twins_are_negatives": True,
         } | (_tiny_backbones(Path(scratch), dataset) if options.tiny else {})
-        settings = PRESETS.resolve("configs/agira.py:open", changes)
+        settings = PRESETS.resolve("configs/agira.py:mae", changes)
         start = starting_point(settings, dataset, studies)
         # With their scales at zero, the sensors would take no part in the check.
         params = jax.tree.map(lambda x: x + np.float32(0.05) * (x.ndim == 0), start.weights.params)

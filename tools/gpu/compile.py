@@ -33,6 +33,12 @@ def agira(devices: Sequence[Any], depth: int) -> Case:
     return _largest_step(full_size.agira_task(devices, size, depth), devices)
 
 
+def mae(devices: Sequence[Any], depth: int) -> Case:
+    """The same for `mae`, which has the paper's losses."""
+    size = 24 if len(devices) == 1 else 18 * len(devices)
+    return _largest_step(full_size.agira_task(devices, size, depth, preset="mae"), devices)
+
+
 def gdmrg(devices: Sequence[Any], depth: int) -> Case:
     """The joint step, with the paper's 16 images on each GPU."""
     return _largest_step(full_size.gdmrg_task(devices, 16 * len(devices), depth)[0], devices)
@@ -56,7 +62,7 @@ def generate(devices: Sequence[Any], depth: int) -> Case:
     return lambda: generation.search.lower(network, *special, *arguments), 0
 
 
-CASES = {"agira": agira, "gdmrg": gdmrg, "generate": generate}
+CASES = {"agira": agira, "gdmrg": gdmrg, "generate": generate, "mae": mae}
 
 
 def measure(case: Case, dump: Path | None) -> dict[str, Any]:
@@ -85,7 +91,7 @@ def main() -> None:
     )
     parser.add_argument("--gpus", type=int, default=1, metavar="N", help="1 to 8 (default: 1)")
     parser.add_argument("--card", choices=CARDS, default="h100", help="default: %(default)s")
-    parser.add_argument("--cases", default=",".join(CASES), help="default: %(default)s")
+    parser.add_argument("--cases", default="agira,gdmrg,generate", help="%(default)s, or mae")
     parser.add_argument("--depth", type=int, default=0, help="blocks a stack (default: all)")
     parser.add_argument("--dump", type=Path, metavar="DIR", help="save each program's HLO here")
     parser.add_argument("--json", action="store_true", help="print JSON")

@@ -22,6 +22,7 @@ from agira_jax.data.crops import DEFAULT_PRIORS
 from agira_jax.model.network import Architecture, Network
 from agira_jax.presets import PRESETS
 from agira_jax.trained import Trained, Weights
+from agira_jax.training.fitting import fitted
 from agira_jax.training.task import build_task
 from gdmrg_jax.blueprint import Blueprint
 from gdmrg_jax.data.corpus import select_corpus
@@ -31,7 +32,7 @@ from gdmrg_jax.model import gdmrg, graph
 from gdmrg_jax.presets import PRESETS as GDMRG_PRESETS
 from gdmrg_jax.training.task import lay_out
 
-# facebook/vit-mae-base, which the `open` preset downloads. BertShape's defaults are its BERT.
+# facebook/vit-mae-base, which the `mae` preset downloads. BertShape's defaults are its BERT.
 _VIT_MAE = VitShape(
     epsilon=1e-12,
     decoder_width=512,
@@ -41,6 +42,8 @@ _VIT_MAE = VitShape(
     target_patch=16,
     standardise_target=False,
 )
+# facebook/dinov2-base, which `open` downloads.
+_DINOV2 = VitShape(patch=14, grid=37, side=224, decoder_layers=0, resampling="torch")
 _PATIENTS, _STORED_SIZE = 160, 256
 _STEPS = 10_000
 # What shortens a check on a CPU.
@@ -54,15 +57,22 @@ SMALL_GDMRG = {
 
 
 def agira_task(
-    devices: Sequence[Any], batch_size: int, depth: int = 0, changes: Changes | None = None
+    devices: Sequence[Any],
+    batch_size: int,
+    depth: int = 0,
+    changes: Changes | None = None,
+    preset: str = "open",
 ) -> Task:
-    """The `open` preset on studies with all four views. `depth` cuts each stack of blocks."""
-    dataset, image, text = phantoms(), _VIT_MAE, BertShape()
+    """`open` or `mae`, on studies with all four views. `depth` cuts each stack of blocks."""
+    dataset, image, text = phantoms(), {"open": _DINOV2, "mae": _VIT_MAE}[preset], BertShape()
     if depth:
-        image = dataclasses.replace(image, layers=depth, decoder_layers=depth)
+        image = dataclasses.replace(
+            image, layers=depth, decoder_layers=min(depth, image.decoder_layers)
+        )
         text = dataclasses.replace(text, layers=depth)
     changes = _run(batch_size, changes) | {"train.validation_studies": 0}
-    settings, sizes = PRESETS.resolve("configs/agira.py:open", changes), Architecture(image, text)
+    settings, _ = fitted(PRESETS.resolve(f"configs/agira.py:{preset}", changes), image)
+    sizes = Architecture(image, text, phrases=bool(settings.loss.phrase_weight))
     weights = Weights(sizes, _random(Network(sizes))["params"], _tokenizer(dataset))
     start = Trained(weights, settings, DEFAULT_PRIORS, dataset.size)
     return build_task(start, dataset, four_state_studies(dataset), devices)

@@ -18,11 +18,10 @@ _PROFILED_STEPS = 3
 
 
 def time_agira(short: bool, out: Path) -> dict[str, Any]:
-    """The `open` step, with 24 studies. It also saves a profile."""
+    """The `mae` step, which the baseline has too, and then `open`'s with a profile. 24 studies."""
     options, size, depth = _options(short), 2 if short else 24, int(short)
-    task = full_size.agira_task(
-        jax.devices()[:1], size, depth, full_size.SMALL_AGIRA if short else {}
-    )
+    sizing = jax.devices()[:1], size, depth, full_size.SMALL_AGIRA if short else {}
+    task = full_size.agira_task(*sizing, preset="mae")
     step, rival = agira.typical_step(task), None
     if _has_rival(options):
         sizes = {"num_hidden_layers": depth or 12}
@@ -32,6 +31,9 @@ def time_agira(short: bool, out: Path) -> dict[str, Any]:
     with rival or contextlib.nullcontext():
         ours = OurStep(task, step, size)
         row = time_steps(ours, rival, options)
+    task = full_size.agira_task(*sizing)
+    ours = OurStep(task, agira.typical_step(task), size)
+    row["open"] = time_steps(ours, None, options)
     with jax.profiler.trace(out / "profile", create_perfetto_trace=True):
         losses = [ours() for _ in range(_PROFILED_STEPS)]
     traces = sorted(map(str, (out / "profile").rglob("perfetto_trace.json.gz")))

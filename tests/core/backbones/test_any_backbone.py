@@ -21,7 +21,7 @@ from agira_jax.core.backbones.image import (
 )
 from agira_jax.core.backbones.resnet import ResNetShape
 from agira_jax.model.network import Architecture, Network
-from agira_jax.training.task import build_task, split_trainable
+from agira_jax.training.task import split_trainable
 from gdmrg_jax import train as gdmrg_train
 from tests.agira.tiny import FLAGS, tiny_settings, tiny_start
 from tests.gdmrg import tiny
@@ -96,9 +96,10 @@ def test_gdmrg_trains_exports_and_answers(weights, tmp_path):
     assert first.attention.shape == (4, 4) and (first.attention != second.attention).any()
 
 
-def test_a_pixel_loss_without_a_decoder_is_refused(weights):
-    with pytest.raises(agira_jax.UserError, match=r"loss\.mim_weight.*no pixel decoder"):
-        build_task(*tiny_start(tiny_settings(model__image_weights=weights)))
+def test_without_a_decoder_the_pixel_loss_is_off_and_the_run_says_so(weights, capsys):
+    start, *_ = tiny_start(tiny_settings(model__image_weights=weights))
+    assert start.settings.loss.mim_weight == 0
+    assert "The pixel loss (Eq. 15) is off" in capsys.readouterr().err
 
 
 def test_a_resnets_statistics_never_learn_in_agira():

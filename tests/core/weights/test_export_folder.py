@@ -2,15 +2,17 @@ import json
 import os
 import resource
 
+import huggingface_hub
 import ml_dtypes
 import numpy as np
 import pytest
 
 from agira_jax.core.errors import UserError
 from agira_jax.core.exports.folder import read_export, write_export
-from agira_jax.core.exports.model_card import ModelCard
+from agira_jax.core.exports.model_card import ModelCard, Score, add_scores
 
-CARD = ModelCard("Toy", "A toy.", "print(1)", "Phantoms.", {"auc": 0.91234}, ["Tiny."])
+AUC = Score("AUC", {"value": 0.91234, "low": 0.8, "high": 0.95, "chance": 0.5}, 120, "studies")
+CARD = ModelCard("Toy", "A toy.", "print(1)", "Phantoms.", [AUC], ["Tiny."])
 PARAMS = {
     "dense": {"kernel": np.arange(6, dtype=np.float32).reshape(2, 3).T},
     "half": np.ones(2, ml_dtypes.bfloat16),
@@ -28,7 +30,13 @@ def test_an_export_reads_back_and_describes_itself(tmp_path):
     assert export.params["temperature"].shape == ()
     assert export.config == {"a": {"b": 1}}
     card = (export.folder / "README.md").read_text()
-    for fact in ("Phantoms.", "| `auc` | 0.9123 |", "- Tiny.", "| `a.b` | 1 |", "not a medical"):
+    for fact in (
+        "Phantoms.",
+        "| AUC | 0.912 [0.800, 0.950] | 0.5 | 120 studies |",
+        "- Tiny.",
+        "| `a.b` | 1 |",
+        "not a medical",
+    ):
         assert fact in card
     assert len({path.stat().st_mode for path in export.folder.iterdir()}) == 1
     with pytest.raises(UserError, match="export of toy, not of other"):
@@ -105,3 +113,18 @@ def test_an_export_loads_by_its_hub_name(tmp_path, local_hub, monkeypatch):
     with pytest.raises(UserError, match="no export at runs/typo"):
         read_export("runs/typo", "toy")
     assert not local_hub.requests
+
+
+def test_a_card_gives_no_figure_that_its_cases_cannot_carry(tmp_path):
+    backbones = ("facebook/dinov2-small@abc", "mine.pth")
+    card = ModelCard("Toy", "", "", "", backbones=backbones, task="image-to-text")
+    folder = write_export(tmp_path / "export", "toy", PARAMS, {}, {}, card)
+    few = Score("Few", {"value": 1.0}, 8, "studies")
+    trivial = Score("Trivial", {"value": 1.0, "chance": 1.0}, 10, "studies")
+    add_scores(folder, [few, trivial, AUC])
+    text = (folder / "README.md").read_text()
+    assert "120 studies" in text and "Few" not in text and "Trivial" not in text
+    assert "`facebook/dinov2-small`: Apache-2.0" in text and "`mine.pth`: see its source" in text
+    metadata = huggingface_hub.ModelCard(text).data
+    assert (metadata.base_model, metadata.pipeline_tag) == (["facebook/dinov2-small"], card.task)
+    assert read_export(folder, "toy").config == {}

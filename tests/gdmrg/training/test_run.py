@@ -58,7 +58,8 @@ def test_the_export_is_the_best_step_with_its_thresholds(run):
     best = state_at(run, max(scored, key=lambda row: row["val_clinical_f1"])["step"])
     model = gdmrg_jax.load(run / "export")
     assert_same(model.variables["params"]["decoder"], best.params["decoder"])
-    assert list(model.thresholds.values()) == pytest.approx(best.extras["thresholds"].tolist())
+    fitted = np.nan_to_num(best.extras["thresholds"], nan=0.5)  # NaN: the main stream decides
+    assert list(model.thresholds.values()) == pytest.approx(fitted.tolist())
     assert set(model.thresholds.values()) != {0.5}
 
 
@@ -155,7 +156,7 @@ def test_an_export_holds_no_local_path(run, tmp_path):
     blueprint = dataclasses.replace(model.blueprint, config=config)
     out = tmp_path / "model"
     _, frozen = split(model.variables["params"], lambda path: learns(path, config))
-    export_state(blueprint, frozen, state_at(run, 12), out, Provenance("", {}))
+    export_state(blueprint, frozen, state_at(run, 12), out, Provenance(""))
     for name in ("config.json", "README.md"):
         assert str(tmp_path) not in (out / name).read_text()
     assert operator.attrgetter(*keys)(gdmrg_jax.load(out).config) == keys

@@ -1,0 +1,121 @@
+"""Measures the segmenter and the checks of an image on films that they never trained on.
+
+    tools/run python -m tools.measure_anatomy --data=DATA
+
+DATA holds `wingspan`, `covid`, `nih_expert`, `nih_384` and `openi`.
+"""
+
+import argparse
+import json
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from sklearn.metrics import roc_auc_score
+
+from agira_jax.core.anatomy import checks
+from agira_jax.core.anatomy.segmenter import Reading, load_segmenter
+from agira_jax.core.anatomy.shapes import cardiothoracic_ratio, dice
+from agira_jax.core.images.masks import REGIONS, resize_mask
+from agira_jax.core.images.reading import stored_pixels
+from tools.build_segmenter import nih_table, wingspan_table
+
+FAULTS = {
+    "upside down": (lambda x: x[::-1, ::-1], checks.UPSIDE_DOWN),
+    "turned left": (np.rot90, checks.TURNED),
+    "turned right": (lambda x: np.rot90(x, 3), checks.TURNED),
+    "inverted": (lambda x: 255 - x, checks.INVERTED),
+    "mirrored": (lambda x: x[:, ::-1], checks.MIRRORED),
+}
+
+
+def read(files: Iterable[Path]) -> tuple[list[np.ndarray], list[Reading]]:
+    images = [stored_pixels(file, 1024) for file in files]
+    return images, list(load_segmenter().read(images))
+
+
+def mask(file: Path, shape: tuple[int, ...]) -> np.ndarray:
+    return resize_mask(np.asarray(Image.open(file).convert("L")) > 127, shape)
+
+
+def wingspan(data: Path) -> dict[str, float]:
+    """Mean Dice, where a lung ends at the heart and a failure scores 0."""
+    table, folder, scores = wingspan_table(data).query("split == 'test'"), data / "wingspan", []
+    for row, image, reading in zip(table.itertuples(), *read(folder / table["image"]), strict=True):
+        truth = {region: mask(folder / getattr(row, region), image.shape) for region in REGIONS}
+        truth |= {lung: truth[lung] & ~truth["heart"] for lung in REGIONS[:2]}
+        found = reading.masks(image.shape)
+        scores.append([dice(found[region], truth[region]) for region in REGIONS])
+    return {"images": len(table), **dict(zip(REGIONS, np.mean(scores, 0), strict=True))}
+
+
+def covid(data: Path) -> dict[str, float]:
+    """Its masks include the lung behind the heart."""
+    files = sorted((data / "covid" / "lung_masks").iterdir())
+    stems = {file.stem: file for file in (data / "covid" / "images").iterdir()}
+    scores = []
+    for file, image, reading in zip(files, *read(stems[f.stem] for f in files), strict=True):
+        truth, found = mask(file, image.shape), reading.masks(image.shape)
+        lungs = found["left_lung"] | found["right_lung"]
+        outside = dice(lungs, truth & ~found["heart"])
+        scores.append(
+            [dice(lungs, truth), dice(lungs | found["heart"], truth), outside, reading.found]
+        )
+    names = ("lungs", "lungs and heart", "lungs outside our heart", "found")
+    return {"images": len(files), **dict(zip(names, np.mean(scores, 0), strict=True))}
+
+
+def ratio(data: Path) -> dict[str, float]:
+    """A failure counts as the median ratio. The speed includes masks of the image's size."""
+    table = pd.read_csv(data / "nih_expert" / "labels.csv")
+    images, _ = read(data / "nih_expert" / table["image"])
+    began = time.perf_counter()
+    pairs = zip(images, load_segmenter().read(images), strict=True)
+    ratios = pd.Series([cardiothoracic_ratio(each.masks(image.shape)) for image, each in pairs])
+    return {
+        "images": len(table),
+        "images a second": len(table) / (time.perf_counter() - began),
+        "auc": roc_auc_score(table["cardiomegaly"], ratios.fillna(ratios.median())),
+    }
+
+
+def warnings(files: Iterable[Path], faults: bool = True) -> dict[str, object]:
+    """The share that is flagged as they are. For each fault: flagged at all, and by its name."""
+    images, readings = read(files)
+    found: dict[str, object] = {"images": len(images), "flagged": _share(readings)}
+    for name, (spoil, words) in FAULTS.items() if faults else ():
+        spoilt = list(load_segmenter().read(np.ascontiguousarray(spoil(x)) for x in images))
+        found[name] = _share(spoilt), np.mean([words in each.warnings for each in spoilt])
+    return found
+
+
+def _share(readings: list[Reading]) -> float:
+    return float(np.mean([bool(each.warnings) for each in readings]))
+
+
+def main() -> None:
+    """Prints JSON."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    data = parser.parse_args().data
+    views = pd.read_csv(data / "openi" / "indiana_projections.csv")
+    views["file"] = [
+        data / "openi" / "images" / f"{Path(name).stem}.jpg" for name in views["filename"]
+    ]
+    views = views[views["file"].map(Path.exists) & (views["uid"] % 5 == 0)]
+    results = {
+        "wingspan": wingspan(data),
+        "covid": covid(data),
+        "cardiothoracic ratio": ratio(data),
+        "NIH frontals": warnings(nih_table(data).query("split == 'test'")["image"]),
+        "Open-i frontals": warnings(views.query("projection == 'Frontal'")["file"]),
+        "Open-i laterals": warnings(views.query("projection == 'Lateral'")["file"], faults=False),
+    }
+    print(json.dumps(results, indent=2, default=float))
+
+
+if __name__ == "__main__":
+    main()
