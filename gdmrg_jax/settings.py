@@ -74,6 +74,7 @@ class EncoderSettings:
 class ClassifierSettings:
     width: Count = 512
     regions: Count = 1  # a side, pooled apart; 1 is global average pooling
+    peaks: bool = False  # also pools by log-sum-exp, so that one patch can show a finding
     standardise: bool = False  # BatchNorm on the pooled features
     input_dropout: BelowOne = 0.0  # on the pooled features
     dropout: BelowOne = 0.1  # on the auxiliary stream's hidden layer
@@ -147,7 +148,7 @@ class DecodingSettings:
     guidance: float = 0.0  # pushes a report away from what a healthy prompt would give; 0: off
     exclusive_no_finding: bool = True  # "no finding" is prompted only where no core finding is
     candidates: Count = 1  # above 1: the beams' report competes with sampled ones
-    temperature: Positive = 0.8  # of those samples
+    temperature: Positive = 1.0  # of the warmest sample; the coolest has half of it
     batch_size: Count = 16
 
 

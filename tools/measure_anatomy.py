@@ -53,8 +53,10 @@ def wingspan(data: Path) -> dict[str, float]:
 
 
 def covid(data: Path) -> dict[str, float]:
-    """Its masks include the lung behind the heart."""
+    """The frontal images. Their masks include the lung behind the heart."""
+    laterals = pd.read_csv(data / "covid" / "metadata.csv").query("view == 'L'")["filename"]
     files = sorted((data / "covid" / "lung_masks").iterdir())
+    files = [file for file in files if file.stem not in {Path(name).stem for name in laterals}]
     stems = {file.stem: file for file in (data / "covid" / "images").iterdir()}
     scores = []
     for file, image, reading in zip(files, *read(stems[f.stem] for f in files), strict=True):

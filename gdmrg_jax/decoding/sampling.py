@@ -22,6 +22,8 @@ def sample(
     """
     (batch, vocabulary), count = first.shape, config.candidates - 1
     own = jnp.broadcast_to(jnp.arange(count), (batch, count))  # each extends itself
+    # The cool samples read best, and the warm ones show what else the report might say.
+    heats = config.temperature * jnp.linspace(1, 0.5, count)[:, None]
 
     def draw(tokens: Array, scores: Array, index: Array) -> Array:
         too_early = (jnp.arange(vocabulary) == end) & (index < config.min_tokens)
@@ -30,7 +32,7 @@ def sample(
             scores = forbid_repeats(scores, tokens, index, config.no_repeat)
         likely = scores >= scores.max(-1, keepdims=True) + jnp.log(_FLOOR)
         noise = jax.random.gumbel(jax.random.fold_in(jax.random.key(0), index), scores.shape[1:])
-        chosen = jnp.where(likely, scores + config.temperature * noise, -jnp.inf).argmax(-1)
+        chosen = jnp.where(likely, scores + heats * noise, -jnp.inf).argmax(-1)
         ended = (index > 0) & (tokens[:, :, index - 1] == end)
         return tokens.at[:, :, index].set(jnp.where(ended, end, chosen))
 

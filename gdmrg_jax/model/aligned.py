@@ -61,7 +61,8 @@ class _Aligned(nn.Module):
         tokens = shape.vit.patch_rows(x)
         if shape.pooling == "mean":
             x = jnp.concatenate([tokens.mean(1, keepdims=True), x[:, 1:]], 1)
-        whole = norm(head(name="image_head")(vit.finish(x, cls_only=True).astype(jnp.float32)))
+        cls = vit.finish(x, cls_only=not self.is_initializing())[:, :1]
+        whole = norm(head(name="image_head")(cls.astype(jnp.float32)))
         parts = [norm(tokens), jnp.repeat(whole, grid**2, 1)]
         if shape.phrases:
             parts.append(norm(head(name="patch_head")(parts[0])))

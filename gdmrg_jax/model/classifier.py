@@ -1,5 +1,6 @@
 """The dual-stream classifier. It is small, so it always computes in float32."""
 
+import math
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -18,7 +19,7 @@ from gdmrg_jax.settings import ClassifierSettings, GraphSettings
 
 # PyTorch's default for a linear layer.
 _LINEAR = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
-_WORD_GAIN = 4.0
+_WORD_GAIN, _SHARPNESS = 4.0, 2.0
 
 
 class Diagnosis(NamedTuple):
@@ -64,7 +65,10 @@ class Classifier(nn.Module):
     ) -> Diagnosis:
         config = self.config
         pooled = self._pooled(patches, config.regions, train, "standardise")
-        x = Dse(config, name="dse")(pooled, self._from_study(study, train) if study else 0.0)
+        more = self._from_study(study, train) if study else 0.0
+        if config.peaks:
+            more += self._peaks(patches, train)
+        x = Dse(config, name="dse")(pooled, more)
 
         shape = (self.labels, len(STATES))
         if self.graph.enabled:
@@ -96,6 +100,14 @@ class Classifier(nn.Module):
             )
             pooled = norm(pooled, mask=counted)
         return dropout(self, pooled, self.config.input_dropout, train)
+
+    def _peaks(self, patches: Float[Array, "B G G D"], train: bool) -> Float[Array, "B E"]:
+        """Each of v's entries, as high as the patch that shows it most."""
+        flat = patches.reshape(patches.shape[0], -1, patches.shape[3]).astype(jnp.float32)
+        flat = nn.BatchNorm(not train, momentum=0.98, name="standardise_peaks")(flat)
+        each = Dense(self.config.width, kernel_init=_LINEAR, name="peaks")(flat)
+        pooled = nn.logsumexp(_SHARPNESS * each, 1) - math.log(flat.shape[1])
+        return nn.BatchNorm(not train, momentum=0.98, name="peaks_norm")(pooled)
 
     def _from_study(self, study: Study, train: bool) -> Float[Array, "B E"]:
         """What the lateral and the indication add to v. The prior speaks through the prompt."""

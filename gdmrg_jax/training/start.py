@@ -41,7 +41,7 @@ _STRUCTURE = (
     *("graph.twin_loops", "classifier.width", "classifier.regions", "classifier.standardise"),
     *("classifier.dse", "classifier.reduction", "fusion.enabled", "fusion.heads", "fusion.hidden"),
     *("fusion.gate_hidden", "fusion.positions", "image.equalise", "study.grid", "study.sides"),
-    "study.indication_tokens",
+    *("study.indication_tokens", "classifier.peaks"),
 )
 
 

@@ -12,6 +12,7 @@ from unittest import mock
 import agira_jax
 import gdmrg_jax
 from agira_jax import config, fractal, inference, losses
+from agira_jax.core.anatomy.images import Anatomy
 from agira_jax.core.config import flatten
 from gdmrg_jax import inference as generation
 from gdmrg_jax import losses as gdmrg_losses
@@ -19,7 +20,14 @@ from gdmrg_jax import presets
 
 RELEASED = Path(__file__).with_name("surface.json")
 METHODS = {
-    inference.Model: ("embed_images", "embed_texts", "similarity", "zero_shot", "heatmaps"),
+    inference.Model: (
+        "embed_images",
+        "embed_texts",
+        "similarity",
+        "zero_shot",
+        "heatmaps",
+        "classify",
+    ),
     generation.Model: ("generate",),
     agira_jax.Dataset: ("open", "pixels", "masks"),
 }
@@ -64,8 +72,9 @@ def surface():
     for kind, names in METHODS.items():
         package = kind.__module__.split(".")[0]
         facts |= {f"{package} {kind.__name__}.{n}": arguments(getattr(kind, n)) for n in names}
-    for kind in (generation.Result, generation.Finding):
+    for kind in (generation.Result, generation.Finding, generation.Sentence):
         facts[f"gdmrg_jax {kind.__name__}"] = [field.name for field in dataclasses.fields(kind)]
+    facts["agira_jax Anatomy"] = [field.name for field in dataclasses.fields(Anatomy)]
     facts["agira_jax Dataset"] = [n for n in DATASET_TABLES if hasattr(agira_jax.Dataset, n)]
     # Users' copies of configs/*.py call these.
     facts["agira_jax.config.get_config"] = arguments(config.get_config)

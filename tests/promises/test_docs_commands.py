@@ -17,6 +17,7 @@ from tests.promises.test_docs import PAGES, VERSION_1, blocks
 ELSEWHERE = re.compile(r"prepare (mimic|openi|promptmrg)|--alta|srun|JAX_COORDINATOR_ADDRESS")
 FEW_STEPS = {"data.phantom_patients": 30, "train.batch_size": 4, "train.steps": 4}
 FEWER = {
+    "train_segmenter": ["--config.train.steps=2", "--config.train.batch_size=2"],
     "evaluate": ["--resamples=10"],
     "analyze": ["--resamples=10", "--permutations=2", "--pairs=100"],
 }
@@ -27,14 +28,16 @@ def commands(page):
     scripts = [block for block in blocks(page, "(?:ba)?sh") if not ELSEWHERE.search(block)]
     scripts += re.findall(r"`tools/run (python -m [^`]*)`", page.read_text())
     found = re.findall(r"python -m (\w+_jax\.\w+)(.*)", "\n".join(scripts).replace("\\\n", " "))
-    return [(module, shlex.split(rest, comments=True)) for module, rest in found]
+    # The pages serve until they are stopped, and have tests of their own.
+    return [(m, shlex.split(rest, comments=True)) for m, rest in found if not m.endswith(".view")]
 
 
 def shortened(system, verb, words):
-    if verb == "train" and "--show-config" not in words:
+    if verb in ("train", "experiment") and "--show-config" not in words:
         changes = CHANGES[system] | FEW_STEPS
         changes.pop("train.evaluate", None)
         changes.pop("train.final_split", None)
+        words = [word.replace("--seeds=3", "--seeds=2") for word in words]
         words = [re.sub(r"\.py:(open|small|paper)", ".py:demo", word) for word in words]
         return [*words, *(f"--config.{key}={value}" for key, value in changes.items())]
     return [re.sub(r"^--step=\d+", "--step=2", word) for word in words] + FEWER.get(verb, [])
@@ -69,6 +72,9 @@ def files(tmp_path_factory):
     shutil.copy(folder / table["image"].iloc[0], folder / "chest.png")
     for name in ("studies.csv", "mine.csv", "reports.csv"):
         table.to_csv(folder / name, index=False)
+    table.join(dataset.labels.iloc[:, :2]).to_csv(folder / "labelled.csv", index=False)
+    pairs = {"reference": table["report"], "generated": "The lungs are clear."}
+    table[["patient"]].assign(**pairs).to_csv(folder / "pairs.csv", index=False)
     return folder
 
 
@@ -90,6 +96,9 @@ def test_commands_run(page, files, tmp_path, monkeypatch):
         made.add((system, verb))
         status = importlib.import_module(module).main(shortened(system, verb, words))
         assert not status, (module, words)
+        if verb in ("finetune", "experiment"):
+            (out,) = (word.removeprefix("--out=") for word in words if word.startswith("--out="))
+            assert re.search(r"& 0\.\d{3} ", Path(out, "results.tex").read_text())
         for flag, _, value in (word.partition("=") for word in words):
             if flag in ("--out", "--heatmaps", "--workdir"):
                 assert Path(value).is_file() or any(Path(value).iterdir()), (module, words)

@@ -51,7 +51,8 @@ def test_samples_follow_the_tempered_distribution_stop_at_the_end_and_ignore_the
     first = jnp.log(np.stack([chances, chances]))
     tokens = np.asarray(jax.jit(lambda: sample(step, 0, first, 0, config))())
     np.testing.assert_array_equal(tokens[0], tokens[1])
-    tempered = chances[:3] ** 2 / (chances[:3] ** 2).sum()
+    tempered = chances[:3] ** (1 / np.linspace(0.5, 0.25, 4000))[:, None]
+    tempered = (tempered / tempered.sum(1, keepdims=True)).mean(0)
     np.testing.assert_allclose(np.bincount(tokens[0, :, 0]) / 4000, tempered, atol=0.02)
     assert not tokens[0, tokens[0, :, 0] == 0].any()
 
