@@ -48,6 +48,7 @@ _SMALL: Changes = {
     "encoder.recalibrate": 64,
     "classifier.width": 64,
     "classifier.regions": 3,
+    "classifier.peaks": True,
     "classifier.standardise": True,
     "classifier.input_dropout": 0.5,
     "classifier.reduction": 4,
@@ -62,16 +63,16 @@ _SMALL: Changes = {
     "decoder.attention_dropout": 0.0,
     "loss.auxiliary_weight": 8.0,
     "thresholds.source": "mean",
-    "thresholds.min_positives": 100,
+    "thresholds.min_positives": 10,
+    "thresholds.beta": 0.7,
     "thresholds.share": True,
-    # Beam search on so small a decoder falls back on short, normal reports whatever the prompt.
-    "decoding.guidance": 1.5,
-    "decoding.min_tokens": 42,
+    # So small a decoder leans to short, normal reports whatever the prompt: draw many.
+    "decoding.candidates": 24,
     "decoding.max_tokens": 80,
     "train.epochs": 17.0,
     "train.classifier_share": 0.33,
     "train.checkpoint_every": 250,
-    "train.validate_every": 1000,
+    "train.validate_every": 4000,
     "train.text_lengths": 2,
     "train.validation_images": 512,
     "optimizer.classifier_decay": 1.0,
@@ -137,6 +138,12 @@ _FIRST_SMALL: Changes = {
     "image.equalise": False,
     "encoder.pretrained": "timm/resnet18.a1_in1k",
     "encoder.grid": 7,
+    "classifier.peaks": False,
+    "thresholds.min_positives": 100,
+    "thresholds.beta": 1.0,
+    "decoding.guidance": 1.5,
+    "decoding.min_tokens": 42,
+    "train.validate_every": 1000,
 }
 
 

@@ -122,7 +122,7 @@ def calibration_curves(evaluation: Evaluation) -> Figure:
             )
             state = "" if model.matcher.calibrations[finding].slope else ", not calibrated"
             (line,) = panel.plot(given, seen, label=literal(model.name + state))
-            panel.scatter(given, seen, 4 + 150 * counts / counts.sum(), line.get_color())
+            panel.scatter(given, seen, 4 + 150 * counts / counts.sum(), color=line.get_color())
         panel.plot([0, 1], [0, 1], ":", color="grey")
         _label(panel, finding, "probability", "share with the finding", "upper left")
     return figure

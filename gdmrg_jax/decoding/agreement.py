@@ -45,14 +45,18 @@ class Judge:
         read = dict(zip(pool, self.labeler(pool), strict=True))
         placed = dict.fromkeys(pool, np.zeros(len(states), bool))
         if sides is not None:
-            placed = dict(zip(pool, _astray(read_sides(pool, self.labeler), sides), strict=True))
+            placed = dict(zip(pool, self._astray(pool, sides), strict=True))
         mended = (self._mended(report, read, placed, states) for report in sentences)
         texts = [text for text in dict.fromkeys([*candidates, *mended]) if text] or [""]
         faults = self.differences(texts, states) @ np.where(self.labels.no_finding, 0.3, 1)
         if sides is not None:
-            faults += 0.6 * _astray(read_sides(texts, self.labeler), sides).sum(1)
+            faults += 0.6 * self._astray(texts, sides).sum(1)
         best = [text for text, own in zip(texts, faults, strict=True) if own == faults.min()]
         return best[int(consensus(best, candidates).argmax())]
+
+    def _astray(self, texts: Sequence[str], sides: np.ndarray) -> Bool[np.ndarray, "N C"]:
+        """Where a text names a side that the classifier did not."""
+        return (sides > 0) & (read_sides(texts, self.labeler, self.labels.names) & ~sides > 0)
 
     def _mended(
         self,
@@ -94,8 +98,3 @@ def consensus(texts: Sequence[str], others: Sequence[str]) -> Float[np.ndarray, 
 def _runs(text: str) -> list[tuple[str, ...]]:
     words = _WORD.findall(text.lower())
     return [tuple(words[at : at + n]) for n in _ORDERS for at in range(len(words) - n + 1)]
-
-
-def _astray(stated: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    """Where a text names a side that the classifier did not."""
-    return (sides > 0) & (stated & ~sides > 0)

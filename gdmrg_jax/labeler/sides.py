@@ -8,7 +8,7 @@ from jaxtyping import Int8
 
 from agira_jax.core.text.reports import split_sentences
 from gdmrg_jax.labeler.labelers import Labeler
-from gdmrg_jax.labeler.names import POSITIVE, UNCERTAIN
+from gdmrg_jax.labeler.names import LABELS, NO_FINDING, POSITIVE, UNCERTAIN
 
 SIDES = ("", "left", "right", "both")  # so that left | right is both
 
@@ -19,8 +19,10 @@ _BOTH = re.compile(
 _PARTS = re.compile(r"[,;]|\b(?:and|with)\b")
 
 
-def read_sides(texts: Sequence[str], labeler: Labeler) -> Int8[np.ndarray, "reports labels"]:
-    """The index in `SIDES` of each label that a report states, and 0 elsewhere."""
+def read_sides(
+    texts: Sequence[str], labeler: Labeler, names: Sequence[str] = LABELS
+) -> Int8[np.ndarray, "reports labels"]:
+    """The index in `SIDES` of each of the labeler's `names` that a report states, else 0."""
     sentences = [split_sentences(text) for text in texts]
     sided = sorted({each for report in sentences for each in report if _side(each)})
     parts = [_PARTS.split(_BOTH.sub("bilateral", each.lower())) for each in sided]
@@ -35,7 +37,7 @@ def read_sides(texts: Sequence[str], labeler: Labeler) -> Int8[np.ndarray, "repo
     for row, report in zip(sides, sentences, strict=True):
         for sentence in report:
             row |= np.int8(found.get(sentence, 0))
-    return sides
+    return sides * (np.array(names) != LABELS[NO_FINDING])
 
 
 def _side(text: str) -> int:

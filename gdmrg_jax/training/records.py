@@ -94,4 +94,4 @@ class Records:
 
     def _sides(self, texts: list[str]) -> np.ndarray:
         names = self.corpus.labels.names
-        return remembered(lambda: read_sides(texts, quiet_rules(names)), texts, names)
+        return remembered(lambda: read_sides(texts, quiet_rules(names), names), texts, names)

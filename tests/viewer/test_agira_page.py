@@ -73,9 +73,8 @@ def expected(model, pixels):
 
 
 def grey_at_centre(page):
-    return page.evaluate(
-        "(c = document.querySelector('#canvas')) => "
-        "c.getContext('2d').getImageData(c.width / 2, c.height / 2, 1, 1).data[0]"
+    return page.locator("#canvas").evaluate(
+        "c => c.getContext('2d').getImageData(c.width / 2, c.height / 2, 1, 1).data[0]"
     )
 
 

@@ -64,5 +64,6 @@ def test_a_study_its_sentences_and_a_changed_finding(
         expect(page.locator("#second")).to_have_count(0)
 
         page.select_option("#finding", "big heart")
+        expect(page.locator("#verdict")).to_be_visible()  # An upload has none.
         page.keyboard.press("r")
         expect(page.locator("#saved")).to_have_text("Saved: right on big heart")

@@ -94,6 +94,9 @@ def _inlined(closed: Any, arguments: Sequence[Any]) -> list[Any]:
             results = _inlined(params["branches"][-1], inputs[1:])  # the default
         elif name == "empty":
             results = [np.zeros(params["shape"], params["dtype"])]
+        elif name == "stack":
+            axis = params["axis"]
+            results = [jax.lax.concatenate([jax.lax.expand_dims(x, [axis]) for x in inputs], axis)]
         elif name == "reduce_window_max":
             results = [_max_pool(*inputs, **params)]
         else:

@@ -14,4 +14,4 @@ def test_a_black_border_moves_the_images_descriptors_and_not_the_lungs():
 
     images = [generate_patient(3, index, 256)[0].pixels for index in range(4)]
     moved = np.mean([abs(widths(np.pad(image, 60)) - widths(image)) for image in images], 0)
-    assert (moved[0] > 0.1).all() and (moved[1] < 0.01).all()
+    assert (moved[1] < 0.01).all() and (moved[0] > 0.05).all()

@@ -58,7 +58,7 @@ def test_each_sub_population_has_its_own_scores(tmp_path):
         sex=dataset.manifest["patient"].str[-1].map(lambda n: ("female", "male")[int(n) % 2])
     )
     table = manifest.query("view == 'frontal'")
-    texts = table["findings"].where(table["sex"] == "female", "Nothing to say.")
+    texts = table["findings"].where(table["sex"] == "female", "There is pneumonia.")
     pd.DataFrame({"study": table["study"], "generated": texts}).to_csv(
         tmp_path / "a.csv", index=False
     )
