@@ -8,7 +8,7 @@ from jaxtyping import Int8
 
 from agira_jax.core.text.reports import split_sentences
 from gdmrg_jax.labeler.labelers import Labeler
-from gdmrg_jax.labeler.names import LABELS, NO_FINDING, POSITIVE, UNCERTAIN
+from gdmrg_jax.labeler.names import LABELS, POSITIVE, UNCERTAIN
 
 SIDES = ("", "left", "right", "both")  # so that left | right is both
 
@@ -37,7 +37,7 @@ def read_sides(
     for row, report in zip(sides, sentences, strict=True):
         for sentence in report:
             row |= np.int8(found.get(sentence, 0))
-    return sides * (np.array(names) != LABELS[NO_FINDING])
+    return sides * (np.array(names) != "no finding")
 
 
 def _side(text: str) -> int:

@@ -65,6 +65,11 @@ export class Cases {
     if (found.row !== this.row || found.row === null) await this.open(found.row, progress);
   }
 
+  stop() {
+    this.turn();
+    byId("progress").textContent = "";
+  }
+
   // While scoring goes on, the counts move, but the film that is being read stays.
   async follow(choice, isLatest) {
     const found = await ask("case", { ...choice, position: this.position });

@@ -49,9 +49,15 @@ async function start() {
     showFacts("", null, null, null);
   }
 
+  // A search for cases that is still going on must not replace the reader's own film.
+  function ownTurn() {
+    cases?.stop();
+    return turn();
+  }
+
   const openFile = guarded(async (file) => {
     if (!file) return;
-    const isLatest = turn();
+    const isLatest = ownTurn();
     await open(await upload(file, about.largest_upload), file.name, undefined, isLatest);
   });
   byId("open").disabled = false;
@@ -70,7 +76,7 @@ async function start() {
   byId("phantoms").hidden = !about.phantoms;
   for (let number = 0; number < about.phantoms; number++) {
     const onclick = guarded(async () => {
-      const isLatest = turn();
+      const isLatest = ownTurn();
       const { film, ...study } = await ask("phantom", { number });
       await open(film, `Phantom ${number + 1}`, study, isLatest);
     });
