@@ -77,7 +77,7 @@ def phrase_warning(model: Model, finding: str, prompts: Prompts | None = None) -
     if not all(unfamiliar) or finding in model.labels:
         return None
     return (
-        f"{finding!r} is far from the training reports, which hardly ever state "
+        f"the phrase {finding!r} is far from the training reports, which hardly ever state "
         f"{' or '.join(map(repr, unfamiliar[0]))}: its score means little"
     )
 

@@ -143,8 +143,8 @@ export class Stage {
     const unit = Math.max(1, Math.min(width, height) / 600);
     const label = (text, x, y) => {
       context.save();
-      Object.assign(context, { strokeStyle: "#000", lineWidth: 3 * unit, lineJoin: "round" });
-      context.strokeText(text, x, y);
+      context.fillStyle = "#000b";
+      context.fillRect(x - 4 * unit, y - 14 * unit, context.measureText(text).width + 8 * unit, 19 * unit);
       context.restore();
       context.fillText(text, x, y);
     };
@@ -156,6 +156,7 @@ export class Stage {
       context.globalAlpha = 1;
     }
     if (byId("outlines").checked) context.drawImage(this.film.outlines, left, top, across, down);
+    Object.assign(context, { shadowColor: "#000", shadowBlur: 3 * unit }); // for lines over bone
     if (byId("ratio").checked && this.film.ratio) {
       const { heart, left_lung: one, right_lung: other } = this.film.regions;
       const [level, floor] = [(heart[1] + heart[3]) / 2, Math.max(heart[3], Math.min(one[3], other[3]))];
@@ -171,7 +172,8 @@ export class Stage {
     for (const { label: name, x0, y0, x1, y1 } of byId("boxes").checked ? this.film.boxes : []) {
       const box = place([x0, y0, x1, y1]);
       context.strokeRect(...box);
-      label(name, box[0], box[1] - 6 * unit);
+      label(name, box[0] + 3 * unit, box[1] - 7 * unit);
     }
+    context.shadowBlur = 0;
   }
 }
