@@ -17,6 +17,8 @@ _WORD = re.compile(r"\w+|[.]")
 _ORDERS = (1, 2, 3, 4)
 # Counting a rival's words more than one's own makes up for the samples' leaning to short reports.
 _RECALL = 2.0
+_WHERE = ("", " on the left", " on the right", " on both sides")  # as `SIDES`
+_VAGUE = (" abnormal", " other")  # These name a group of findings, and would make no sentence.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,8 +42,10 @@ class Judge:
         A candidate also competes as mended with the others' sentences.
         """
         sentences = [split_sentences(text) for text in candidates]
-        counts = collections.Counter(each for report in sentences for each in report)
-        pool = [sentence for sentence, _ in counts.most_common()]
+        counts = collections.Counter(each for report in sentences for each in dict.fromkeys(report))
+        # Of two sentences that are as common, the longer is more often garbled.
+        pool = sorted(counts, key=lambda each: (-counts[each], len(each)))
+        pool += [each for each in self._bare(states, sides) if each not in counts]
         read = dict(zip(pool, self.labeler(pool), strict=True))
         placed = dict.fromkeys(pool, np.zeros(len(states), bool))
         if sides is not None:
@@ -53,6 +57,14 @@ class Judge:
             faults += 0.6 * self._astray(texts, sides).sum(1)
         best = [text for text, own in zip(texts, faults, strict=True) if own == faults.min()]
         return best[int(consensus(best, candidates).argmax())]
+
+    def _bare(self, states: np.ndarray, sides: np.ndarray | None) -> list[str]:
+        """Each positive finding's name as a sentence, for when no candidate states it."""
+        return [
+            f"{name.capitalize()}{_WHERE[0 if sides is None else sides[label]]}."
+            for label, name in enumerate(self.labels.names)
+            if states[label] == POSITIVE and not name.endswith(_VAGUE)
+        ]
 
     def _astray(self, texts: Sequence[str], sides: np.ndarray) -> Bool[np.ndarray, "N C"]:
         """Where a text names a side that the classifier did not."""

@@ -37,8 +37,14 @@ def test_a_report_is_mended_with_the_others_sentences():
 def test_the_classifiers_side_wins_and_nothing_is_made_up():
     candidates = ["Left effusion.", "Left effusion.", "Right effusion."]
     assert choose(candidates, "pleural effusion", side="right") == "Right effusion."
-    chosen, wanted = choose(["The heart is normal."], "fracture"), np.isin(LABELS, "fracture")
+    vague = "aorta abnormal"
+    chosen, wanted = choose(["The heart is normal."], vague), np.isin(LABELS, vague)
     assert chosen == "The heart is normal." and JUDGE.differences([chosen], wanted)[0, wanted]
+
+
+def test_a_finding_that_no_candidate_states_is_named_and_its_denial_dropped():
+    chosen = choose(["The heart is normal. No fracture."], "fracture", side="left")
+    assert chosen == "Fracture on the left. The heart is normal."
 
 
 def test_samples_follow_the_tempered_distribution_stop_at_the_end_and_ignore_the_batch():

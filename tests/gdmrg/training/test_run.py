@@ -205,7 +205,7 @@ def test_the_demo_learns_to_report_unseen_phantoms_and_obeys_a_forced_finding(tm
     assert metrics["data_set_labels"]["micro_f1"]["value"] >= 0.85
     assert metrics["clinical"]["micro_f1"]["value"] >= 0.85
 
-    model = gdmrg_jax.load(tmp_path)
+    model = gdmrg_jax.load(tmp_path, {"decoding.candidates": 1})  # so that nothing is mended
     dataset = open_data(model.config)
     rows = dataset.manifest.query("split == 'test' and view == 'frontal'").index[:32]
     for state, lowest, highest in (("positive", 0.75, 1), ("negative", 0, 0.1)):
