@@ -6,9 +6,12 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 from agira_jax.core.pages.pictures import HEAT_COLOURS
 from agira_jax.core.storage import replace_file
@@ -35,12 +38,16 @@ def literal(text: str) -> str:
 
 def save_heat_map(path: str | Path, picture: np.ndarray, title: str) -> Path:
     """Writes an `overlay` whose limits are 0 and 1, under a title and beside its colour bar."""
-    figure = Figure(figsize=(6.2, 5.9), layout="constrained")
+    figure = Figure(figsize=(6.2, 5.9), dpi=100, layout="constrained")
     panel = figure.add_subplot()
     panel.imshow(picture)
     panel.set_title(literal(title[:200]), fontsize=11, wrap=True)
     panel.set_axis_off()
     figure.colorbar(ScalarMappable(Normalize(0, 1), HEAT_COLOURS), ax=panel, shrink=0.8)
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=100, metadata={"Title": title})
+    canvas, buffer, about = FigureCanvasAgg(figure), io.BytesIO(), PngInfo()
+    canvas.draw()
+    about.add_text("Title", title)
+    Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").save(
+        buffer, "PNG", pnginfo=about
+    )
     return replace_file(path, buffer.getvalue())

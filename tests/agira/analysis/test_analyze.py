@@ -76,19 +76,24 @@ def test_other_resolutions_get_the_papers_sizes():
     assert scaled(fractal.Settings(), 256).sizes == (5, 9, 18, 37, 73)
 
 
-def test_without_masks_or_labels_it_runs_on_the_whole_image_and_says_so(phantoms, tmp_path):
+def test_without_masks_it_makes_them_or_takes_the_whole_image_and_says_so(phantoms, tmp_path):
     index = {**phantoms._index, "mask_spans": np.zeros((len(phantoms), 2), int)}
     index["region_boxes"] = np.full_like(phantoms.region_boxes, np.nan)
     bare = altered(phantoms, _index=index, labels=phantoms.labels[[]])
     models = [Oracle(phantoms), Oracle(phantoms, "control", noise=0.8)]
-    metrics = analyze(models, bare, "all", tmp_path, AnalysisSettings(examples=False, **QUICK))
+    made = analyze([], bare, settings=AnalysisSettings(limit=2, **QUICK))
+    assert made["support"] == "anatomy" and made["cases_with_model_masks"] == made["cases"]
+    assert "heart" in made["descriptors"] and "model-made masks" in made["notes"][0]
+
+    settings = AnalysisSettings(examples=False, segment=False, **QUICK)
+    metrics = analyze(models, bare, "all", tmp_path, settings)
     assert metrics["support"] == "image" and list(metrics["descriptors"]) == ["image"]
     assert list(metrics["left_out"]) == ["descriptors: left_lung, right_lung, heart"]
     assert [row["task"] for row in metrics["incremental_value"]] == ["recall_at_10"] * 2
     html = (tmp_path / "report.html").read_text()
     assert "use the whole image" in html and "image/jpeg" not in html
     with pytest.raises(UserError, match="--support=image"):
-        analyze([], bare, settings=AnalysisSettings(support="anatomy"))
+        analyze([], bare, settings=AnalysisSettings(support="anatomy", segment=False))
 
 
 def test_too_few_patients_are_a_reason_and_not_a_guess(phantoms):

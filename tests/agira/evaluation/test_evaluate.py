@@ -126,7 +126,7 @@ def test_queries_are_scored_and_what_is_unsupported_says_why(phantoms):
     assert list(metrics["retrieval"]) == ["queries"]
     precision = metrics["retrieval"]["queries"]["precision_at_10"]
     assert precision["value"] == 1 and 0.1 < precision["chance"] < 0.5
-    assert set(metrics["left_out"]) == {"zero_shot: edema", "regions", "attention"}
+    assert set(metrics["left_out"]) == {"zero_shot: edema", "regions", "attention", "grounding"}
     bare = altered(dataset, labels=labels[[]], queries=[], manifest=manifest, _lesions={})
     with pytest.raises(UserError, match="nothing can be evaluated"):
         evaluate(Oracle(phantoms), bare, "all", None, quick())
