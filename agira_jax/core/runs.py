@@ -133,4 +133,4 @@ def _provenance(run: RunFolder, step: int) -> Provenance:
 
 def _same_model(first: Path, second: Path) -> bool:
     one, other = describe_export(first), describe_export(second)
-    return all(one[key] == other[key] for key in ("checksum", "config"))
+    return bool(one) and all(one[key] == other.get(key) for key in ("checksum", "config"))

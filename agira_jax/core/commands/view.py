@@ -13,7 +13,6 @@ from typing import Any
 from agira_jax.core.commands.parser import make_parser
 from agira_jax.core.console import say
 from agira_jax.core.errors import UserError
-from agira_jax.core.storage import read_description
 
 _PORTS = {"agira": 7860, "gdmrg": 7861}
 
@@ -74,6 +73,8 @@ def run_view(name: str, argv: Sequence[str] | None) -> None:
 
 def latest_run(name: str) -> str:
     """The newest export of this system under runs/."""
+    from agira_jax.core.storage import read_description
+
     configs = Path("runs").glob("*/export/config.json")
     own = [file for file in configs if read_description(file).get("system") == name]
     if not own:

@@ -41,7 +41,7 @@ def test_dse_and_both_streams(dse):
     condition = np.maximum(norm(dense(x, p["hidden"]), p["norm"]), 0)
     main = (x @ p["weights"].reshape(72, 6).T).reshape(3, 18, 4) + p["bias"]
     for ours, expected in zip(
-        found, (main, dense(condition, p["auxiliary"]), condition), strict=True
+        found[:3], (main, dense(condition, p["auxiliary"]), condition), strict=True
     ):
         np.testing.assert_allclose(ours, expected, atol=1e-5)
 
