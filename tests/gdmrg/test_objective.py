@@ -42,7 +42,8 @@ def test_packing_and_micro_batches_change_no_loss_or_gradient(plain, changes):
 
 def test_the_loss_is_the_weighted_sum_and_reaches_every_head(plain):
     (loss, (terms, _)), gradient = plain
-    expected = 4 * (terms["main_loss"] + terms["auxiliary_loss"]) + terms["language_loss"]
+    classification = terms["main_loss"] + terms["auxiliary_loss"] + 0.25 * terms["side_loss"]
+    expected = 4 * classification + terms["language_loss"]
     assert loss == pytest.approx(expected)
     for path, leaf in jax.tree.leaves_with_path({k: gradient[k] for k in ("classifier", "fusion")}):
         assert np.any(leaf), path

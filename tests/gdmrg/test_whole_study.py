@@ -33,7 +33,10 @@ def test_three_labels_of_ones_own_train_generate_and_score(own_run, own_table):
     model = gdmrg_jax.load(own_run)
     (result,) = model.generate([own_table.pixels(0)], force={"Big_Heart": "positive"})
     assert list(result.findings) == model.labels == OWN
-    assert result.findings["big heart"].forced and "big heart" in result.disagreements
+    assert result.findings["big heart"].forced and "Big heart" in result.text
+    unmended = gdmrg_jax.load(own_run, {"decoding.candidates": 1})
+    (raw,) = unmended.generate([own_table.pixels(0)], force={"big heart": "positive"})
+    assert "big heart" in raw.disagreements and "big heart" not in result.disagreements
     assert " ".join(sentence.text for sentence in result.sentences) == result.text
     assert all(each.attention.sum() == pytest.approx(1) for each in result.sentences)
     metrics = json.loads((own_run / "evaluation/metrics.json").read_text())

@@ -72,7 +72,8 @@ def batch(network, packed, features=False):
     prompts = generator.integers(0, VOCABULARY, (4, 19))
     targets = [generator.integers(0, VOCABULARY, length) for length in (9, 1, 7, 5)]
     rows = pack(prompts, targets, packed, 12)
+    sides = states % 3 + 1 if network.config.study.sides else None
     if features:
-        return Batch(generator.random((4, 4, 4, 8)).astype(np.float16), states, rows)
+        return Batch(generator.random((4, 4, 4, 8)).astype(np.float16), states, rows, sides=sides)
     images = list(generator.integers(0, 256, (4, 32, 32), np.uint8))
-    return Batch(on_canvases(images, (32, 32), network.config.image), states, rows)
+    return Batch(on_canvases(images, (32, 32), network.config.image), states, rows, sides=sides)

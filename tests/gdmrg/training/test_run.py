@@ -70,7 +70,7 @@ def test_the_warm_up_leaves_the_text_side_alone(run):
             jax.tree.all(jax.tree.map(np.array_equal, early[name], other[name]))
             for other in (late, joint)
         ]
-        assert same == [name in ("decoder", "fusion"), False]
+        assert same == [name in ("decoder", "fusion", "marks"), False]
 
 
 @pytest.mark.parametrize("step", [pytest.param(2, marks=pytest.mark.slow), 10])
