@@ -87,7 +87,7 @@ class Classifier(nn.Module):
         if self.sides:
             quarters = self._pooled(patches, 2, train, "standardise_sides")
             sides = Dense(self.labels * len(SIDES), kernel_init=_LINEAR, name="sides")(quarters)
-            sides = sides.reshape(len(x), self.labels, len(SIDES))
+            sides = sides.reshape(x.shape[0], self.labels, len(SIDES))
         return Diagnosis(state_logits, logits, condition, sides)
 
     def _pooled(

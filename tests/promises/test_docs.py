@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 import agira_jax
-from agira_jax import losses
+from agira_jax import Dataset, losses
 from agira_jax.core.config import Presets
 from gdmrg_jax import losses as gdmrg_losses
 
@@ -75,6 +75,7 @@ def test_commands_parse(page, monkeypatch):
             argparse.ArgumentParser, name, then_stop(getattr(argparse.ArgumentParser, name))
         )
     monkeypatch.setattr(Presets, "resolve", then_stop(Presets.resolve))
+    monkeypatch.setattr(Dataset, "open", then_stop(lambda *_: None))
     script = "\n".join(blocks(page, "(?:ba)?sh")).replace("\\\n", " ")
     for module, rest in re.findall(r"python -m (\w+_jax\.\w+)([^\n|>]*)", script):
         words = shlex.split(rest, comments=True)
