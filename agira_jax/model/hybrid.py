@@ -38,7 +38,9 @@ class Hybrid(Vit):
             "params", "backbone", lambda: module.init(self.make_rng("params"), images, False)
         )
         patches, pooled = module.apply(variables.value, images, False)
-        x = jnp.concatenate([pooled[:, None], patches.reshape(len(images), -1, pooled.shape[1])], 1)
+        x = jnp.concatenate(
+            [pooled[:, None], patches.reshape(images.shape[0], -1, pooled.shape[1])], 1
+        )
         x = self.patches(normalise(x, None, self.shape.epsilon, self.dtype))
         positions = jnp.asarray(fit_positions(self.positions, x.shape[1] - 1)).at[0].add(self.cls)
         return (x + positions).astype(self.dtype)

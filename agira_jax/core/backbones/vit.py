@@ -193,7 +193,7 @@ class Vit(nn.Module):
         x = jnp.concatenate([jnp.broadcast_to(self.cls, (x.shape[0], 1, self.shape.width)), x], 1)
         x = x + fit_positions(self.positions, x.shape[1] - 1, self.shape.resampling)
         if self.shape.registers:
-            x = jnp.concatenate([x, jnp.tile(self.registers, (len(x), 1, 1))], 1)
+            x = jnp.concatenate([x, jnp.tile(self.registers, (x.shape[0], 1, 1))], 1)
         return run_whole(self.blocks[: self.stem_blocks], x.astype(self.dtype), self.fused)
 
     def middle(self, x: Float[Array, "B L D"]) -> Float[Array, "B L D"]:
@@ -218,4 +218,4 @@ class _Backbone(Vit):
     def __call__(self, images: Float[Array, "B S S"], train: bool = False) -> Any:
         tokens, grid = super().__call__(images), images.shape[1] // self.shape.patch
         patches = self.shape.patch_rows(tokens)
-        return Features(patches.reshape(len(images), grid, grid, -1), tokens[:, 0])
+        return Features(patches.reshape(images.shape[0], grid, grid, -1), tokens[:, 0])

@@ -20,6 +20,7 @@ from agira_jax.core.backbones.image import (
     stored_backbone,
 )
 from agira_jax.core.backbones.resnet import ResNetShape
+from agira_jax.core.backbones.vit import VitShape
 from agira_jax.model.network import Architecture, Network
 from agira_jax.training.task import split_trainable
 from gdmrg_jax import train as gdmrg_train
@@ -116,3 +117,15 @@ def test_what_is_not_known_is_named(tmp_path):
         load_backbone(str(tmp_path / "other.safetensors"))
     with pytest.raises(agira_jax.UserError, match=r"'swin' backbone.*Upgrade"):
         stored_backbone({"kind": "swin"}, "vit")
+
+
+@pytest.mark.parametrize(
+    "shape", [ResNetShape(10, 4, 2), VitShape(8, 4, 8, 1, 2, 8, registers=2, decoder_layers=0)]
+)
+def test_a_backbone_takes_the_free_batch_size_that_an_export_needs(shape):
+    (batch,) = jax.export.symbolic_shape("batch")
+    module, images = shape.module(np.float32, False), np.zeros((1, 32, 32), np.float32)
+    variables = tiny.variables(module, images, False)
+    free = jax.ShapeDtypeStruct((batch, 32, 32), np.float32)
+    found = jax.eval_shape(lambda x: module.apply(variables, x, False), free)
+    assert found.patches.shape[0] == batch
