@@ -9,15 +9,17 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from agira_jax.core.text.reports import split_sentences
+from gdmrg_jax.decoding.changes import contradicts_prior
 from gdmrg_jax.labeler import NEGATIVE, POSITIVE, Labeler
-from gdmrg_jax.labeler.sides import read_sides
+from gdmrg_jax.labeler.sides import SIDES, read_sides
 from gdmrg_jax.states import LabelSet
 
 _WORD = re.compile(r"\w+|[.]")
 _ORDERS = (1, 2, 3, 4)
 # Counting a rival's words more than one's own makes up for the samples' leaning to short reports.
 _RECALL = 2.0
-_WHERE = ("", " on the left", " on the right", " on both sides")  # as `SIDES`
+_BOTH = SIDES.index("both")
+_WHERE = ("", " on the left", " on the right")  # as `SIDES`
 _VAGUE = (" abnormal", " other")  # These name a group of findings, and would make no sentence.
 
 
@@ -35,62 +37,78 @@ class Judge:
         return (self.labeler(texts) == POSITIVE) != (states == POSITIVE)
 
     def choose(
-        self, candidates: Sequence[str], states: Int[np.ndarray, " C"], sides: np.ndarray | None
+        self,
+        candidates: Sequence[str],
+        states: Int[np.ndarray, " C"],
+        sides: np.ndarray | None,
+        past: np.ndarray | None = None,
     ) -> str:
         """The candidate with the fewest faults, and of equals the one most like the others.
 
-        A candidate also competes as mended with the others' sentences.
+        A candidate also competes as mended with the others' sentences. `past` is the prior's
+        `history`.
         """
+        sides = np.zeros_like(states) if sides is None else sides
         sentences = [split_sentences(text) for text in candidates]
         counts = collections.Counter(each for report in sentences for each in dict.fromkeys(report))
         # Of two sentences that are as common, the longer is more often garbled.
         pool = sorted(counts, key=lambda each: (-counts[each], len(each)))
         pool += [each for each in self._bare(states, sides) if each not in counts]
-        read = dict(zip(pool, self.labeler(pool), strict=True))
-        placed = dict.fromkeys(pool, np.zeros(len(states), bool))
-        if sides is not None:
-            placed = dict(zip(pool, self._astray(pool, sides), strict=True))
-        mended = (self._mended(report, read, placed, states) for report in sentences)
+        read = self.labeler(pool)
+        untrue = {
+            each
+            for each, own in zip(pool, read, strict=True)
+            if past is not None and (contradicts_prior(each, own, past) & self._counted).any()
+        }
+        wanted, stated = (states == POSITIVE) & self._counted, self._sides(pool)
+        wrong = np.where(wanted, read == NEGATIVE, read == POSITIVE) & self._counted
+        wrong |= (sides > 0) & (stated & ~sides > 0)
+        # A finding without a side is stated for both.
+        covers = (read == POSITIVE) * np.where(stated, stated, _BOTH)
+        fitting = {
+            each: own
+            for each, own, faults in zip(pool, covers, wrong, strict=True)
+            if not faults.any() and each not in untrue
+        }
+        mended = (_mended(report, fitting, wanted, sides) for report in sentences)
         texts = [text for text in dict.fromkeys([*candidates, *mended]) if text] or [""]
-        faults = self.differences(texts, states) @ np.where(self.labels.no_finding, 0.3, 1)
-        if sides is not None:
-            faults += 0.6 * self._astray(texts, sides).sum(1)
+        stated = self._sides(texts)
+        faults = self.differences(texts, states) @ np.where(self._counted, 1, 0.3)
+        faults += 0.6 * ((sides > 0) & (stated > 0) & (stated != sides)).sum(1)
+        faults += [0.6 * len(untrue.intersection(split_sentences(text))) for text in texts]
         best = [text for text, own in zip(texts, faults, strict=True) if own == faults.min()]
         return best[int(consensus(best, candidates).argmax())]
 
-    def _bare(self, states: np.ndarray, sides: np.ndarray | None) -> list[str]:
+    @property
+    def _counted(self) -> Bool[np.ndarray, " C"]:
+        return ~self.labels.no_finding
+
+    def _bare(self, states: np.ndarray, sides: np.ndarray) -> list[str]:
         """Each positive finding's name as a sentence, for when no candidate states it."""
         return [
-            f"{name.capitalize()}{_WHERE[0 if sides is None else sides[label]]}."
-            for label, name in enumerate(self.labels.names)
-            if states[label] == POSITIVE and not name.endswith(_VAGUE)
+            f"{name.capitalize()}{_WHERE[side]}."
+            for name, state, own in zip(self.labels.names, states, sides, strict=True)
+            for side in ((1, 2) if own == _BOTH else (own,))
+            if state == POSITIVE and not name.endswith(_VAGUE)
         ]
 
-    def _astray(self, texts: Sequence[str], sides: np.ndarray) -> Bool[np.ndarray, "N C"]:
-        """Where a text names a side that the classifier did not."""
-        return (sides > 0) & (read_sides(texts, self.labeler, self.labels.names) & ~sides > 0)
+    def _sides(self, texts: Sequence[str]) -> Int[np.ndarray, "N C"]:
+        return read_sides(texts, self.labeler, self.labels.names)
 
-    def _mended(
-        self,
-        report: list[str],
-        read: dict[str, np.ndarray],
-        astray: dict[str, np.ndarray],
-        states: np.ndarray,
-    ) -> str:
-        """Drops what contradicts the states, and borrows the commonest sentence for each gap."""
-        counted, wanted = ~self.labels.no_finding, (states == POSITIVE) & ~self.labels.no_finding
 
-        def fits(sentence: str) -> bool:
-            own = read[sentence]
-            wrong = np.where(wanted, own == NEGATIVE, own == POSITIVE) | astray[sentence]
-            return not (wrong & counted).any()
+def _mended(
+    report: list[str], fitting: dict[str, np.ndarray], wanted: np.ndarray, sides: np.ndarray
+) -> str:
+    """Drops what does not fit, and borrows the first fitting sentence for each gap.
 
-        kept = list(filter(fits, report))
-        for label in np.flatnonzero(wanted):
-            if not any(read[sentence][label] == POSITIVE for sentence in kept):
-                stating = (each for each in read if read[each][label] == POSITIVE and fits(each))
-                kept = [*list(stating)[:1], *kept]
-        return " ".join(kept)
+    `fitting` has, for each label, the sides for which a sentence states it.
+    """
+    kept = [sentence for sentence in report if sentence in fitting]
+    for label in np.flatnonzero(wanted):
+        for side in (1, 2) if sides[label] == _BOTH else (_BOTH,):
+            if not any(fitting[sentence][label] & side for sentence in kept):
+                kept = [*[each for each in fitting if fitting[each][label] & side][:1], *kept]
+    return " ".join(kept)
 
 
 def consensus(texts: Sequence[str], others: Sequence[str]) -> Float[np.ndarray, " texts"]:

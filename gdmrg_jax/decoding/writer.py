@@ -96,8 +96,8 @@ class Writer:
             return [only for (only,) in candidates], attention
         judge, sided = self.judge, self.blueprint.config.study.sides
         return [
-            judge.choose(own, states, sides if sided else None)
-            for own, states, sides in zip(candidates, decided.states, decided.sides, strict=True)
+            judge.choose(own, states, sides if sided else None, past)
+            for own, states, sides, past in zip(candidates, *decided[1:], strict=True)
         ], attention
 
     def candidates(self, seen: Seen, decided: Decided) -> tuple[list[list[str]], np.ndarray | None]:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import fbeta_score
 
+from gdmrg_jax.data.study import history
 from gdmrg_jax.decoding import thresholds
 from gdmrg_jax.decoding.agreement import Judge
 from gdmrg_jax.decoding.sampling import sample
@@ -45,6 +46,30 @@ def test_the_classifiers_side_wins_and_nothing_is_made_up():
 def test_a_finding_that_no_candidate_states_is_named_and_its_denial_dropped():
     chosen = choose(["The heart is normal. No fracture."], "fracture", side="left")
     assert chosen == "Fracture on the left. The heart is normal."
+
+
+def test_a_finding_on_both_sides_is_not_left_on_one():
+    candidates = ["Left effusion.", "Left effusion.", "Right effusion."]
+    assert choose(candidates, "pleural effusion", side="both") == "Right effusion. Left effusion."
+
+
+@pytest.mark.parametrize(
+    ("now", "before", "expected"),
+    [
+        ("left", "", "New left effusion."),
+        ("left", "right", "New left effusion."),
+        ("left", "both", "Unchanged left effusion."),
+        ("", "left", "The left effusion has resolved."),
+        ("", "right", "The lungs are clear."),
+    ],
+)
+def test_what_is_said_of_a_change_follows_the_prior(now, before, expected):
+    said = ["New left effusion.", "Unchanged left effusion.", "The left effusion has resolved."]
+    effusion = np.isin(LABELS, "pleural effusion")
+    states, had = (effusion * bool(side) * POSITIVE for side in (now, before))
+    candidates = [text for text in said for _ in range(3)] + ["The lungs are clear."]
+    past = history(had, effusion * SIDES.index(before))
+    assert JUDGE.choose(candidates, states, effusion * SIDES.index(now), past) == expected
 
 
 def test_samples_follow_the_tempered_distribution_stop_at_the_end_and_ignore_the_batch():
