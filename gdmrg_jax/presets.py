@@ -128,7 +128,18 @@ _DEMO: Changes = {
 }
 
 # On phantoms whose reports need the lateral and the prior.
-_DEMO_STUDY: Changes = {**_DEMO, **_WHOLE_STUDY, "data.max_tokens": 72, "decoding.max_tokens": 72}
+_DEMO_STUDY: Changes = {
+    **_DEMO,
+    **_WHOLE_STUDY,
+    "data.phantom_patients": 800,
+    "data.max_tokens": 72,
+    "decoding.max_tokens": 72,
+    "encoder.grid": 4,
+    "study.grid": 2,
+    "train.epochs": 25.0,
+    "train.classifier_share": 0.16,
+    "train.validate_every": 5000,
+}
 
 _DEFAULTS = flat(Settings())
 _WITHOUT_OURS = {key: _DEFAULTS[key] for key in (*_AGREEING, *_WHOLE_STUDY)}

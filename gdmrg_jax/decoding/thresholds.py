@@ -12,6 +12,7 @@ from gdmrg_jax.states import USUAL, LabelSet
 
 GRID = np.arange(5, 96) / 100
 DEFAULT = 0.5
+_SPARE_FALSE = 0.03  # of the cases, beyond twice the false findings that whole studies get
 
 
 def positive_probabilities(
@@ -23,11 +24,23 @@ def positive_probabilities(
 
 
 def best_threshold(
-    probabilities: Float[np.ndarray, " N"], truth: Bool[np.ndarray, " N"], beta: float = 1.0
+    probabilities: Float[np.ndarray, " N"],
+    truth: Bool[np.ndarray, " N"],
+    beta: float = 1.0,
+    alone: Float[np.ndarray, " N"] | None = None,
 ) -> float:
-    """The grid value with the best F-beta. Of equals, the middle one leaves the widest margin."""
+    """The grid value with the best F-beta. Of equals, the middle one leaves the widest margin.
+
+    `alone` has the probabilities from the frontal image only. A finding that shows only elsewhere
+    gets a middling score there, which the threshold must not let pass.
+    """
     called = probabilities >= GRID[:, None]
     scores = (called & truth).sum(1) / (called.sum(1) + beta**2 * truth.sum())
+    if alone is not None:
+        false, false_alone = (
+            ((x >= GRID[:, None]) & ~truth).sum(1) for x in (probabilities, alone)
+        )
+        scores -= false_alone > 2 * false + _SPARE_FALSE * len(truth)
     best = GRID[scores == scores.max()]
     return float(best[len(best) // 2])
 
@@ -42,6 +55,7 @@ def fit_thresholds(
     states: Int[np.ndarray, "N C"],
     config: ThresholdSettings,
     labels: LabelSet = USUAL,
+    alone: Float[np.ndarray, "N C"] | None = None,
 ) -> Float[np.ndarray, " C"]:
     """A threshold for each label, from validation images and their true states."""
     thresholds = unfitted(len(labels), config)
@@ -54,7 +68,9 @@ def fit_thresholds(
     for label in np.flatnonzero(truth.sum(0) >= config.min_positives):
         rows = known[:, label]
         own = probabilities[rows, label], truth[rows, label]
-        thresholds[label] = best_threshold(*own, config.beta)
+        thresholds[label] = best_threshold(
+            *own, config.beta, None if alone is None else alone[rows, label]
+        )
     return thresholds
 
 

@@ -22,6 +22,7 @@ from gdmrg_jax.decoding.thresholds import fit_thresholds, positive_probabilities
 from gdmrg_jax.decoding.writer import Decided, Seen, Writer
 from gdmrg_jax.evaluation.clinical import clinical_scores
 from gdmrg_jax.labeler import POSITIVE, UNCERTAIN, UNLABELLED, Labeler
+from gdmrg_jax.model.classifier import Diagnosis
 from gdmrg_jax.model.gdmrg import Gdmrg
 from gdmrg_jax.objective import classifier_terms, language_term, total_loss
 from gdmrg_jax.training.optimizer import observe_loss
@@ -47,9 +48,7 @@ class Validation:
         writer = Writer(self.blueprint, {"params": params, "batch_stats": statistics})
         seen = self._see(writer)
         diagnosis = seen.diagnosis
-        logits = np.asarray(diagnosis.state_logits), np.asarray(diagnosis.logits)
-        probabilities = positive_probabilities(*logits, config.thresholds.source)
-        thresholds = fit_thresholds(probabilities, truth, config.thresholds, self.corpus.labels)
+        thresholds = self._fit(writer, seen)
         decided = writer.decide(seen, thresholds, {})
         metrics = {"classifier_f1": self._f1(decided.states)}
         metrics |= _classifier_terms(diagnosis, truth, config.loss)
@@ -63,6 +62,25 @@ class Validation:
             metrics["rate_factor"] = factor
             state = dataclasses.replace(state, optimizer_state=optimizer)
         return {name: float(value) for name, value in metrics.items()}, state
+
+    def _fit(self, writer: Writer, seen: Seen) -> np.ndarray:
+        config, corpus = self.blueprint.config.thresholds, self.corpus
+
+        def chances(diagnosis: Diagnosis) -> np.ndarray:
+            logits = np.asarray(diagnosis.state_logits), np.asarray(diagnosis.logits)
+            return positive_probabilities(*logits, config.source)
+
+        alone = None
+        if seen.study:
+            hidden = seen.patches, seen.study._replace(shown=np.zeros_like(seen.study.shown))
+            network, parts = self.blueprint.network(), []
+            for records, real in self._batches("Validating on the frontal image"):
+                inputs = jax.tree.map(operator.itemgetter(records), hidden)
+                parts.append(
+                    chances(generation.diagnose(network, writer.variables, *inputs))[:real]
+                )
+            alone = np.concatenate(parts)
+        return fit_thresholds(chances(seen.diagnosis), corpus.states, config, corpus.labels, alone)
 
     def _batches(self, description: str) -> Iterator[tuple[np.ndarray, int]]:
         size = min(self.blueprint.config.decoding.batch_size, len(self.corpus))

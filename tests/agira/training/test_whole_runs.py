@@ -69,7 +69,7 @@ def test_the_paper_preset_trains_on_a_mimic_tree(tmp_path, capsys):
 
 
 def test_the_open_preset_takes_steps_within_16_gb(shared_data, tmp_path):
-    for name in ("facebook/vit-mae-base", "google-bert/bert-base-uncased"):
+    for name in ("facebook/dinov2-base", "google-bert/bert-base-uncased"):
         try:
             locate(name)
         except agira_jax.UserError as error:

@@ -101,3 +101,11 @@ def test_a_low_beta_favours_precision_and_no_threshold_is_left_to_the_main_strea
         np.tile(scores[:, None], 18), states, ThresholdSettings(fallback="main")
     )
     assert np.flatnonzero(~np.isnan(fitted)).tolist() == [1]
+
+
+def test_a_threshold_keeps_out_the_guesses_that_are_made_without_the_lateral():
+    truth = np.arange(100) < 25
+    whole, guesses = np.where(truth, 0.9, 0.1), np.linspace(0.55, 0.7, 100)
+    assert thresholds.best_threshold(whole, truth) < 0.55
+    assert 0.7 < thresholds.best_threshold(whole, truth, alone=guesses) < 0.9
+    assert thresholds.best_threshold(whole, truth, alone=whole) < 0.55
