@@ -36,7 +36,7 @@ class Settings:
     seed: int = 0
     init_from: str = ""
     method: Literal["probe", "adapters", "all"] = "probe"
-    freedom: Positive = 0.05  # the prior's deviation for each weight, on standardised features
+    freedom: Positive = 0.035  # the prior's deviation for each weight, on standardised features
     data: DataSettings = DataSettings()
     train: TrainSettings = TrainSettings()
 

@@ -40,7 +40,8 @@ def best_threshold(
         false, false_alone = (
             ((x >= GRID[:, None]) & ~truth).sum(1) for x in (probabilities, alone)
         )
-        scores -= false_alone > 2 * false + _SPARE_FALSE * len(truth)
+        guessing = false_alone > 2 * false + _SPARE_FALSE * len(truth)
+        scores -= GRID[guessing].max(initial=0) >= GRID
     best = GRID[scores == scores.max()]
     return float(best[len(best) // 2])
 
