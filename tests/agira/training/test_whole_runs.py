@@ -81,7 +81,7 @@ def test_the_open_preset_takes_steps_within_16_gb(shared_data, tmp_path):
         *("--config=configs/agira.py:open", f"--config.data.path={tmp_path}/data"),
         *(f"--workdir={tmp_path}/run", *(f"--config.train.{change}" for change in changes)),
     )
-    assert "14,509,105 trainable" in said
+    assert "14,739,634 trainable" in said
     assert np.isfinite([row["loss"] for row in read_metrics(tmp_path / "run")]).sum() == 2
     unit = 1 if sys.platform == "darwin" else 1024
     assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit < 16e9
