@@ -89,6 +89,7 @@ def test_a_film_shows_what_python_gives(open_page, address, model, folder):
     ratio = agira_jax.find_anatomy(pixels).cardiothoracic_ratio
     expect(page.locator("#ratio-value")).to_have_text(f"{ratio:.2f}")
     assert page.locator("#warnings li").count() == page.locator("#injected").count() == 0
+    expect(page.locator("#working")).to_be_hidden()
 
     plain = grey_at_centre(page)
     page.fill("#window", "128")

@@ -16,7 +16,7 @@ from agira_jax.core.viewer.cases import Cases
 from agira_jax.core.viewer.films import Films
 from agira_jax.core.viewer.panel import Panel
 
-_PHANTOMS, _PHANTOM_SEED, _PHANTOM_SIZE = 4, 7, 768
+_PHANTOMS, _PHANTOM_SEED, _PHANTOM_SIZE = 4, 7, 512
 
 
 class Session:

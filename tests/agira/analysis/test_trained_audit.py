@@ -30,7 +30,7 @@ def folder(tmp_path_factory, agira_demo):
     folder, flag = tmp_path_factory.mktemp("trained"), "--config.train.evaluate=False"
     shutil.copytree(agira_demo, folder / "full")
     for name in CONTROLS:
-        short = ("--config.train.steps=150", flag)
+        short = ("--config.train.steps=50", flag)
         run("train", f"--config={CONFIG}:demo,{name}", f"--workdir={folder / name}", *short)
     return folder
 

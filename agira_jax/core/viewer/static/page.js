@@ -13,12 +13,17 @@ export function tell(message) {
   byId("message").hidden = !message;
 }
 
-// Runs a reader's action, and shows what goes wrong.
+let running = 0;
+
+// Runs a reader's action. The page shows that it is at work, and what goes wrong.
 export const guarded = (action) => async (...given) => {
+  byId("working").hidden = !++running;
   try {
     await action(...given);
   } catch (error) {
     tell(error.message);
+  } finally {
+    byId("working").hidden = !--running;
   }
 };
 
