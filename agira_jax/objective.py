@@ -43,7 +43,8 @@ class Objective:
             # backward pass encodes one micro-batch at a time again: the full batch's gradient.
             return jax.lax.map(jax.checkpoint(encode, prevent_cse=False), parts)
 
-        parts = on_each_device(encode_share, (weights, key), batch)
+        # Every phrase meets every patch, and the phrases are far fewer: they travel.
+        parts = on_each_device(encode_share, (weights, key), batch, ("patches", "patch_centres"))
         temperature = self.network.bind({"params": weights}).temperature()
         terms, notes = self._terms(parts, batch, temperature)
         total = sum(getattr(loss, f"{name}_weight") * term for name, term in terms.items())

@@ -257,7 +257,8 @@ from tests.agira.tiny import *
 import optax
 
 def one_step(devices, micro_batches):
-    settings = tiny_settings(model__scratch__layers=1, train__micro_batches=micro_batches)
+    changes = dict(train__micro_batches=micro_batches, loss__phrase_weight=1.0)
+    settings = tiny_settings(model__scratch__layers=1, **changes)
     task, mesh = build_task(*tiny_start(settings), devices), make_mesh(devices)
     stage, optimizer = task.stages[0], optax.sgd(1.0)
     batch = shard_batch(stage.batches.batch(0), mesh)
@@ -267,6 +268,7 @@ def one_step(devices, micro_batches):
     return jax.device_get((metrics, jax.tree.map(np.subtract, task.params, state.params)))
 
 one = one_step(jax.devices()[:1], 1)
+assert one[0]["phrase"] > 0
 for several in (one_step(jax.devices(), 1), one_step(jax.devices()[:2], 2)):
     assert_trees_close(several[0], one[0], 1e-5)
     assert_trees_close(several[1], one[1])

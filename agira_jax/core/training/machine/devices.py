@@ -1,6 +1,6 @@
 """Where arrays live: weights on every device, and each batch split among them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import jax
@@ -61,16 +61,24 @@ def shard_batch(batch: Batch, mesh: Mesh) -> Batch:
     )
 
 
-def on_each_device(function: Callable[[Tree, Batch], Tree], shared: Tree, batch: Batch) -> Tree:
+def on_each_device(
+    function: Callable[[Tree, Batch], Tree],
+    shared: Tree,
+    batch: Batch,
+    staying: Collection[str] = (),
+) -> Tree:
     """Calls `function` on each device's share of a step's batch, and gives all the results to all.
 
     Nothing crosses between devices inside it. The gradient of `shared` is summed once, at the end.
+    The results named in `staying` remain on their own device, and so do their gradients.
     """
     if jax.sharding.get_abstract_mesh().size <= 1:
         return function(shared, batch)
     whole, parts = PartitionSpec(), PartitionSpec(BATCH_AXIS)
     mapped = jax.shard_map(function, in_specs=(whole, parts), out_specs=parts, check_vma=False)
-    return jax.lax.with_sharding_constraint(mapped(shared, batch), whole)
+    results = mapped(shared, batch)
+    places = {name: parts if name in staying else whole for name in results} if staying else whole
+    return jax.lax.with_sharding_constraint(results, places)
 
 
 def local(tree: Tree) -> Tree:
