@@ -24,11 +24,17 @@ settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Gives one worker each file, and all the files that share a trained run, to train it once."""
+    """Gives one worker each file, and all the files that share a trained run, to train it once.
+
+    Groups with slow tests start first, so that the workers end together.
+    """
     shared = {"agira_demo", "run_config", "unbroken", "phrase_run", "own_run"}
     groups = {item.path: name for item in items for name in shared & set(item.fixturenames)}
+    group = {item: groups.get(item.path, item.path.stem) for item in items}
+    slow = {group[item] for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: group[item] not in slow)
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(groups.get(item.path, item.path.stem)))
+        item.add_marker(pytest.mark.xdist_group(group[item]))
 
 
 @pytest.fixture(scope="session")

@@ -155,6 +155,7 @@ def test_an_agira_export_is_an_encoder_with_its_own_embeddings_and_view():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_demo_follows_the_lateral_the_prior_and_the_side(tmp_path):
     train("gdmrg", "--config=configs/gdmrg.py:demo_study", f"--workdir={tmp_path}")
     model = gdmrg_jax.load(tmp_path)

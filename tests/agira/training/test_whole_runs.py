@@ -68,6 +68,7 @@ def test_the_paper_preset_trains_on_a_mimic_tree(tmp_path, capsys):
     )
 
 
+@pytest.mark.long
 def test_the_open_preset_takes_steps_within_16_gb(shared_data, tmp_path):
     for name in ("facebook/dinov2-base", "google-bert/bert-base-uncased"):
         try:

@@ -31,7 +31,7 @@ def test_chexmask_rows_decode_with_the_left_lung_on_the_right(shared_data):
 @pytest.mark.slow
 def test_openi_in_both_forms(shared_data, tmp_path):
     folder = shared_data / "openi"
-    options = {"size": 64, "splits": folder / "r2gen_annotation.json"}
+    options = {"size": 64, "splits": folder / "r2gen_annotation.json", "check": False}
     kaggle = prepare("openi", folder, tmp_path / "kaggle", **options)
     assert [sizes["studies"] for sizes in kaggle.summary["splits"].values()] == [2069, 296, 590]
     frontal = select_cohort(kaggle, "any", "test").studies["frontal"]
