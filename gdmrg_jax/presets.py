@@ -89,6 +89,8 @@ _DEMO: Changes = {
     "data.workers": 0,
     "data.views": "frontal",
     "data.max_tokens": 48,
+    # With fewer reports or swaps, the decoder often ignores a forced finding.
+    "data.phantom_patients": 800,
     "image.size": 64,
     "image.augmentation.rotation": 0.0,
     "image.augmentation.shift": 0.03,
@@ -103,7 +105,7 @@ _DEMO: Changes = {
     "fusion.heads": 2,
     "fusion.hidden": 64,
     "fusion.gate_hidden": 16,
-    "fusion.swap_share": 0.6,
+    "fusion.swap_share": 0.9,
     "fusion.dropout": 0.0,
     "fusion.positions": True,
     "decoder.pretrained": "",
@@ -113,10 +115,11 @@ _DEMO: Changes = {
     "decoder.dropout": 0.0,
     "decoder.attention_dropout": 0.0,
     "decoding.max_tokens": 48,
-    "train.epochs": 20.0,
-    "train.classifier_share": 0.35,
+    "train.epochs": 16.0,
+    "train.classifier_share": 0.2,
     "train.checkpoint_every": 400,
-    "train.validate_every": 400,
+    # Only at the end: the F1 is perfect long before the wording is good, and a tie goes early.
+    "train.validate_every": 5000,
     "train.text_lengths": 1,
     "train.final_split": "test",
     "optimizer.encoder_rate": 3e-3,
@@ -131,14 +134,13 @@ _DEMO: Changes = {
 _DEMO_STUDY: Changes = {
     **_DEMO,
     **_WHOLE_STUDY,
-    "data.phantom_patients": 800,
     "data.max_tokens": 72,
     "decoding.max_tokens": 72,
     "encoder.grid": 4,
     "study.grid": 2,
+    "fusion.swap_share": 0.6,
     "train.epochs": 25.0,
     "train.classifier_share": 0.16,
-    "train.validate_every": 5000,
 }
 
 _DEFAULTS = flat(Settings())
@@ -158,6 +160,14 @@ _FIRST_SMALL: Changes = {
     "decoding.guidance": 1.5,
     "decoding.min_tokens": 42,
     "train.validate_every": 1000,
+}
+_FIRST_DEMO: Changes = {
+    **_WITHOUT_OURS,
+    "data.phantom_patients": 400,
+    "fusion.swap_share": 0.6,
+    "train.epochs": 20.0,
+    "train.classifier_share": 0.35,
+    "train.validate_every": 400,
 }
 
 
@@ -187,6 +197,6 @@ PRESETS = Presets(
         "no_dgsa": {"fusion.enabled": False},
         "frontal_only": dict.fromkeys(_WHOLE_STUDY, False),
     },
-    formerly={"open": _WITHOUT_OURS, "small": _FIRST_SMALL, "demo": _WITHOUT_OURS},
+    formerly={"open": _WITHOUT_OURS, "small": _FIRST_SMALL, "demo": _FIRST_DEMO},
     inherit=_inherited,
 )
