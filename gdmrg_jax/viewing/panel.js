@@ -106,8 +106,10 @@ export class Panel {
   choose(button, { text, attention }, extent) {
     const [wasChosen, peak] = [button.ariaPressed === "true", Math.max(...attention.flat())];
     press(this.reports.querySelectorAll(".sentence"), !wasChosen && button);
-    const values = attention.map((row) => row.map((x) => x / peak));
-    this.stage.showMap(wasChosen ? null : { values, extent, title: `Attention: ${text}`, ends: ["low", "high"] });
+    // Attention is spread widely, so only what exceeds an even share is drawn.
+    const even = 1 / attention.flat().length;
+    const values = attention.map((row) => row.map((x) => (x > even ? (x - even) / (peak - even) : 0)));
+    this.stage.showMap(wasChosen ? null : { values, extent, title: `Attention: ${text}`, ends: ["average", "most"] });
   }
 
   row(name, { state, probability, threshold, side }) {
@@ -134,7 +136,7 @@ export class Panel {
   }
 
   passages() {
-    const positive = Object.entries(this.first?.findings ?? {}).filter(([, { state }]) => state === "positive");
+    const positive = Object.entries(this.first?.findings ?? {}).filter(([name, { state }]) => state === "positive" && name !== "no finding");
     return [
       ["Model", [this.first?.text, positive.length && `Findings: ${positive.map(([name]) => name).join(", ")}`]],
       [this.reports.querySelector("#second h2")?.textContent ?? "", [this.second?.text]],

@@ -192,6 +192,12 @@ def test_verdicts_by_keyboard_survive_a_restart_and_are_labels(
     page.keyboard.type("=1+1, a wrong rule")
     with page.expect_response("**/api/verdict"):
         page.keyboard.press("Enter")
+    page.evaluate(
+        "() => { drawn = []; CanvasRenderingContext2D.prototype.fillText = (x) => drawn.push(x) }"
+    )
+    with page.expect_download():
+        page.click("#save")
+    assert {"Wrong on cardiomegaly.", "=1+1, a wrong rule"} <= set(page.evaluate("drawn"))
     page.keyboard.press("ArrowRight")
     expect(page.locator("#name")).to_have_text("1.png")
     page.keyboard.press("u")

@@ -83,12 +83,12 @@ async function start() {
     byId("phantoms").append(make("button", { onclick }, `${number + 1}`));
   }
   byId("save").onclick = () => {
-    const { report, present, verdict, note } = cases?.reference ?? {};
+    const { report, present, verdict, judged, note } = cases?.reference ?? {};
     saveSlide(stage, [
       ["Warnings", stage.film.warnings.map(capital)],
       ...panel.passages(),
       ["Reference", [report, present?.length && `Labels: ${present.join(", ")}`]],
-      ["Reader", [verdict && `The model is ${verdict}.`, note]],
+      ["Reader", [verdict && `${capital(verdict)}${judged && ` on ${judged}`}.`, note]],
     ]);
   };
   await cases?.go(0);

@@ -42,8 +42,9 @@ export function saveSlide(stage, passages) {
   if (stage.map) {
     put(stage.map.title, "#e6ebf1", HEIGHT - 130);
     put(stage.map.ends[0], "#9aa6b5", HEIGHT - 92);
-    context.drawImage(byId("bar"), left + 60, HEIGHT - 110, 300, 20);
-    put(stage.map.ends[1], "#9aa6b5", HEIGHT - 92, left + 375);
+    const bar = left + context.measureText(stage.map.ends[0]).width + 15;
+    context.drawImage(byId("bar"), bar, HEIGHT - 110, 300, 20);
+    put(stage.map.ends[1], "#9aa6b5", HEIGHT - 92, bar + 315);
   }
   put(`${byId("system").textContent}. Research software. Not for diagnosis.`, "#ffc861", HEIGHT - MARGIN);
   make("a", { href: canvas.toDataURL("image/png"), download: "case.png" }).click();
