@@ -8,10 +8,9 @@ New keys take the slots that no beam descends from any more. Beams tend to share
 the cache starts little longer than one report, and is enlarged only if it fills up.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -19,8 +18,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from agira_jax.core.backbones.bert import Bert
 from agira_jax.core.nn.attention import KeyValues
-from agira_jax.core.nn.layers import Dense, exact_gelu
-from agira_jax.core.nn.products import Dtype, product
+from agira_jax.core.nn.products import Dtype
 from gdmrg_jax.decoding.beam_search import Overflow, Search, Step, beam_search
 from gdmrg_jax.decoding.sampling import sample
 from gdmrg_jax.settings import DecodingSettings
@@ -102,11 +100,10 @@ def _start(
     beams: int,
 ) -> tuple[Step, _History, Float[Array, "B V"]]:
     """The step, and its state and the first token's scores after the prompt."""
+    # The barrier has the kernels rounded once for all steps.
+    params = jax.lax.optimization_barrier(_rounded(params, decoder.dtype))
     bert, (batch, length) = decoder.bind({"params": params}), prompts.shape
     allowed = ~np.isin(np.arange(decoder.shape.vocabulary), forbidden)
-
-    # The barrier has the kernels transposed once for all steps.
-    turned = jax.lax.optimization_barrier(_turned(params, decoder.dtype))
 
     def for_each_prompt(x: Array) -> Array:
         return jnp.concatenate([x, x]) if config.guidance else x
@@ -120,9 +117,8 @@ def _start(
             logits = own + config.guidance * (own - contrast)
         return jnp.where(allowed, jax.nn.log_softmax(logits), -jnp.inf)
 
-    @nn.intercept_methods(_kernel_first)
     def step(history: _History, tokens: Array, parents: Array, index: Array) -> tuple[Array, Any]:
-        bert = decoder.bind({"params": turned})
+        bert = decoder.bind({"params": params})
         tokens, parents = for_each_prompt(tokens), for_each_prompt(parents)
         inherited = jnp.take_along_axis(history.ancestry, parents[..., None], 1)
         slots = jnp.argsort(inherited.any(1))[:, :beams]
@@ -142,25 +138,8 @@ def _start(
     return step, history, next_token(bert, hidden[:, -1])
 
 
-def _turned(params: Any, dtype: Dtype) -> Any:
-    """The parameters, with each kernel transposed and in the precision of its product."""
+def _rounded(params: Any, dtype: Dtype) -> Any:
+    """The parameters, with each kernel in the precision of its product."""
     return jax.tree.map_with_path(
-        lambda path, x: x.T.astype(dtype) if path[-1].key == "kernel" else x, params
+        lambda path, x: x.astype(dtype) if path[-1].key == "kernel" else x, params
     )
-
-
-def _kernel_first(method: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
-    """Runs each `Dense` from its turned kernel, as (Wᵀ xᵀ)ᵀ.
-
-    A CPU repacks the right operand of every product. For a step's few rows, that should be the rows
-    and not the kernel.
-    """
-    layer = context.module
-    if not (isinstance(layer, Dense) and context.method_name in ("__call__", "gelu")):
-        return method(*args, **kwargs)
-    (x,), own = args, layer.variables["params"]
-    y = product("fd,nd->fn", own["kernel"], x.reshape(-1, x.shape[-1]), layer.dtype)
-    y += own["bias"][:, None]
-    if context.method_name == "gelu":
-        y = exact_gelu(y)
-    return y.T.astype(layer.dtype).reshape(*x.shape[:-1], -1)

@@ -115,13 +115,10 @@ def linear_gelu(
     return _biased_gelu(y, bias).reshape(*x.shape[:-1], -1)
 
 
-def exact_gelu(x: Array) -> Array:
-    """x Φ(x). Φ is the normal distribution function."""
-    return x * 0.5 * (1 + jax.lax.erf(x * math.sqrt(0.5)))
-
-
 def _gelu(x: Array, bias: Array) -> Array:
-    return exact_gelu(x.astype(jnp.float32) + bias).astype(x.dtype)
+    """y Φ(y) for y = x + bias. Φ is the normal distribution function."""
+    y = x.astype(jnp.float32) + bias
+    return (y * 0.5 * (1 + jax.lax.erf(y * math.sqrt(0.5)))).astype(x.dtype)
 
 
 def _gelu_backward(kept: tuple[Array, Array], change: Array) -> tuple[Array, Array]:
