@@ -1,10 +1,8 @@
 """What a benchmark case is, and how its two sides are timed."""
 
-import ctypes
 import dataclasses
 import gc
 import os
-import platform
 import re
 import resource
 import statistics
@@ -17,6 +15,7 @@ import jax
 import jax.numpy as jnp
 
 from agira_jax.core.nn.products import product
+from agira_jax.core.training.machine.runtime import return_freed_memory
 
 # XLA starts a thread for each core that the process may use.
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -98,9 +97,9 @@ def matmul_rate(dtype: Any) -> float:
 def restart_peak() -> None:
     """Forgets the memory that making or receiving the weights took, where Linux can."""
     gc.collect()
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
-        Path("/proc/self/clear_refs").write_text("5")
+    return_freed_memory()
+    if (counters := Path("/proc/self/clear_refs")).exists():
+        counters.write_text("5")
 
 
 def resident_peak() -> int:

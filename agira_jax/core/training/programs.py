@@ -9,6 +9,7 @@ import numpy as np
 from jax.sharding import Mesh, Sharding
 
 from agira_jax.core.training.machine import devices, hosts, memory
+from agira_jax.core.training.machine.runtime import return_freed_memory
 from agira_jax.core.training.step import make_step, seed_words
 from agira_jax.core.training.task import Batch, Metrics, Stage, Task, TrainState, Tree
 
@@ -37,7 +38,7 @@ class Programs:
         count, budget = 1, memory.budget(self._mesh.local_devices[0])
         while self.stage.divide:
             largest = self._examples()[-1]
-            program = lower_step(self._task, self.stage, self._mesh, largest).compile()
+            program = self._compile(largest, check=False)
             usage = program.memory_analysis()
             room = max(budget - usage.argument_size_in_bytes, 1)
             needed = count * usage.temp_size_in_bytes / room
@@ -85,9 +86,11 @@ class Programs:
         self._programs[_key(batch)] = concurrent.futures.Future()
         self._programs[_key(batch)].set_result(program)
 
-    def _compile(self, batch: Batch) -> Any:
+    def _compile(self, batch: Batch, check: bool = True) -> Any:
         program = lower_step(self._task, self.stage, self._mesh, batch).compile()
-        memory.check_fits(program)
+        return_freed_memory()
+        if check:
+            memory.check_fits(program)
         return program
 
 

@@ -5,6 +5,7 @@ import os
 import platform
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,6 +25,31 @@ for _ in range(6):
     print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
 """
 
+COMPILING = """
+import numpy as np
+from agira_jax.core.training.machine.runtime import start_runtime
+start_runtime()
+from agira_jax.core.training.machine.devices import make_mesh
+from agira_jax.core.training.programs import Programs
+from tests.core.training import toy
+task = toy.make_task(toy.Settings())
+programs = Programs(task, task.stages[0], make_mesh(), None)
+np.ones(2**30, np.uint8)
+print(open("/proc/self/statm").read().split()[1])
+programs.program(task.stages[0].batches.batch(0, 0, 1))
+print(open("/proc/self/statm").read().split()[1])
+"""
+
+needs_glibc = pytest.mark.skipif(
+    platform.libc_ver()[0] != "glibc", reason="only glibc's allocator is tuned"
+)
+
+
+def printed_by(program, **environment):
+    environment = os.environ | environment | {"JAX_PLATFORMS": "cpu"}
+    command, root = [sys.executable, "-c", program], Path(__file__).parents[3]
+    return list(map(int, subprocess.check_output(command, env=environment, cwd=root).split()))
+
 
 @given(st.lists(st.integers(0, 30), min_size=1, max_size=8), st.integers(1, 4))
 def test_buckets_cost_no_more_than_any_others(costs, count):
@@ -38,11 +64,12 @@ def test_buckets_cost_no_more_than_any_others(costs, count):
     assert total(costs[chosen]) == min(total([*some, costs[-1]]) for some in others)
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's allocator is tuned")
+@needs_glibc
 def test_a_step_reuses_the_pages_of_the_last_unless_told_not_to():
-    def faults(**environment):
-        environment = os.environ | environment | {"JAX_PLATFORMS": "cpu"}
-        printed = subprocess.check_output([sys.executable, "-c", STEPS], env=environment)
-        return min(map(int, printed.split()))
+    assert min(printed_by(STEPS)) < min(printed_by(STEPS, AGIRA_RETURN_MEMORY="1")) / 4
 
-    assert faults() < faults(AGIRA_RETURN_MEMORY="1") / 4
+
+@needs_glibc
+def test_what_is_free_after_compiling_goes_back_to_the_system():
+    before, after = printed_by(COMPILING)
+    assert (before - after) * os.sysconf("SC_PAGE_SIZE") > 2**29

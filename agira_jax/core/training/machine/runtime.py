@@ -36,17 +36,28 @@ def reuse_step_memory() -> None:
     page faults would take a fifth of the step. Only the main thread's heap can keep so large a
     block, so programs run on the thread that calls them.
     """
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    if _keeps_memory():
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
     if jax.default_backend() == "cpu":
         keep_freed_memory()
 
 
 def keep_freed_memory() -> None:
     """Stops glibc's allocator from giving memory back to the system."""
-    if platform.libc_ver()[0] == "glibc" and os.environ.get("AGIRA_RETURN_MEMORY") != "1":
+    if _keeps_memory():
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def return_freed_memory() -> None:
+    """Gives the system what is free now. Compiling leaves gigabytes, in pieces too small to use."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def _keeps_memory() -> bool:
+    return platform.libc_ver()[0] == "glibc" and os.environ.get("AGIRA_RETURN_MEMORY") != "1"
 
 
 def idle_gpu_hint(devices: Path = Path("/dev")) -> str | None:
