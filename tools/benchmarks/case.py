@@ -102,6 +102,11 @@ def restart_peak() -> None:
         counters.write_text("5")
 
 
+def peak_memory() -> int:
+    """The most bytes that our side has held on its device."""
+    return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use") or resident_peak()
+
+
 def resident_peak() -> int:
     """The most bytes that this process has held since `restart_peak`."""
     # Linux's `ru_maxrss` starts from the peak of the parent process.

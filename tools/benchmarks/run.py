@@ -80,7 +80,7 @@ def _run(name: str, data: Path, flags: argparse.Namespace) -> dict[str, Any]:
 
     from agira_jax.core.nn.cpu import choose_kernels
     from agira_jax.core.training.machine.runtime import reuse_step_memory
-    from tools.benchmarks.case import Options, resident_peak
+    from tools.benchmarks.case import Options, peak_memory
 
     sys.stdout = sys.stderr  # Only the parent prints results.
     choose_kernels()
@@ -89,9 +89,8 @@ def _run(name: str, data: Path, flags: argparse.Namespace) -> dict[str, Any]:
     compiling = flags.torch_compile or jax.default_backend() == "gpu"
     options = Options(data, flags.repeats, compiling, flags.tiny)
     row = getattr(importlib.import_module(f"tools.benchmarks.{module}"), function)(options)
-    peak = (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use") or resident_peak()
     common = {"baseline_seconds": None, "speedup": None, "device": jax.devices()[0].device_kind}
-    return common | row | {"peak_memory_bytes": peak}
+    return common | {"peak_memory_bytes": peak_memory()} | row
 
 
 def _line(name: str, row: dict[str, Any]) -> str:

@@ -72,7 +72,9 @@ def race_steps(
     exact = precision == "float32" and not options.on_gpu
     case.require_equal("the loss", loss, expected, 1e-4 if exact else 2e-2)
     case.restart_peak()  # The check's program is no part of a step.
-    row = time_steps(ours, rival, options, clip_value) | case.program_costs(ours.program)
+    row = time_steps(ours, rival, options, clip_value)
+    row["peak_memory_bytes"] = case.peak_memory()  # Nor is the counting that follows.
+    row |= case.program_costs(ours.program)
     rate = case.matmul_rate(compute_dtype(precision))
     return row | {
         "loss": loss,
