@@ -110,7 +110,7 @@ def _start(
 
     memory = jax.tree.map(for_each_prompt, bert.remember(fused))
 
-    def next_token(bert: Bert, hidden: Array) -> Array:
+    def next_token(hidden: Array) -> Array:
         logits = bert.logits(hidden)
         if config.guidance:
             own, contrast = jnp.split(logits, 2)
@@ -118,7 +118,6 @@ def _start(
         return jnp.where(allowed, jax.nn.log_softmax(logits), -jnp.inf)
 
     def step(history: _History, tokens: Array, parents: Array, index: Array) -> tuple[Array, Any]:
-        bert = decoder.bind({"params": params})
         tokens, parents = for_each_prompt(tokens), for_each_prompt(parents)
         inherited = jnp.take_along_axis(history.ancestry, parents[..., None], 1)
         slots = jnp.argsort(inherited.any(1))[:, :beams]
@@ -131,11 +130,11 @@ def _start(
             cache=history.cache,
             slots=slots,
         )
-        return next_token(bert, hidden), _History(cache, ancestry)
+        return next_token(hidden), _History(cache, ancestry)
 
     hidden, written = bert(prompts, jnp.tri(length, dtype=bool)[None], added=added, memory=memory)
     history = _History(written, jnp.ones((batch, beams, length), bool))
-    return step, history, next_token(bert, hidden[:, -1])
+    return step, history, next_token(hidden[:, -1])
 
 
 def _rounded(params: Any, dtype: Dtype) -> Any:
